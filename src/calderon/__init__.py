@@ -1,0 +1,1 @@
+"""Electrical impedance tomography with neural operators."""

@@ -1,0 +1,1 @@
+"""Measurements and images, and the files that hold them."""

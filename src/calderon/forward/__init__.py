@@ -1,0 +1,1 @@
+"""From conductivity to boundary data."""

@@ -1,0 +1,1 @@
+"""Meshes, grids, electrodes, protocols and instruments, as plain frozen values."""

@@ -1,0 +1,1 @@
+"""From boundary data to conductivity."""

@@ -1,0 +1,1 @@
+"""Experiments that return tables of figures."""

@@ -1,0 +1,1 @@
+"""Neural operators that know nothing of EIT."""

@@ -1,0 +1,1 @@
+"""Distributions of conductivities, and fixed phantoms."""

@@ -1,0 +1,5 @@
+"""The error that users are meant to read."""
+
+
+class InputError(ValueError):
+    """Input that calderon cannot use. The message is one line, with the cause and the fix."""
