@@ -1,0 +1,86 @@
+"""Boundary data, simulated or real, as reconstructors take it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from calderon.geometry.instrument import Instrument
+from calderon.runtime.errors import InputError
+
+MIN_MODES = 4
+
+
+class Frames(Protocol):
+    """An array whose first axis counts frames, or a file that is read a slice at a time."""
+
+    @property
+    def shape(self) -> tuple[int, ...]: ...
+
+    def __getitem__(self, frames: slice, /) -> np.ndarray: ...
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class NtdData:
+    """Neumann-to-Dirichlet matrices of the unit disk.
+
+    Attributes:
+        ntd: Shape (frames, 2J, 2J), in the basis cos θ … cos Jθ, sin θ … sin Jθ, each over √π.
+    """
+
+    ntd: Frames
+
+    def __post_init__(self) -> None:
+        shape = self.ntd.shape
+        if len(shape) != 3 or shape[1] != shape[2] or shape[1] % 2 or shape[1] < 2 * MIN_MODES:
+            raise InputError(
+                f"An array of shape {shape} is not a set of NtD matrices. "
+                f"Give (frames, 2J, 2J) with at least J = {MIN_MODES} modes."
+            )
+        if not shape[0]:
+            raise InputError("The data holds no frames. Give at least one NtD matrix.")
+
+    def __len__(self) -> int:
+        return self.ntd.shape[0]
+
+    @property
+    def n_modes(self) -> int:
+        return self.ntd.shape[1] // 2
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ElectrodeData:
+    """Frames of real voltages from a ring of electrodes.
+
+    Attributes:
+        instrument: The ring, and the meaning of each value.
+        voltages: In V, shape (frames, values). NaN marks a value that is missing.
+        reference: The frame that changes are measured from, shape (values,).
+        frame_rate: Frames a second, where the file says.
+        notes: What was assumed or mended on the way, one sentence each, for the user.
+    """
+
+    instrument: Instrument
+    voltages: Frames
+    reference: np.ndarray | None = None
+    frame_rate: float | None = None
+    notes: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        shape, size = self.voltages.shape, self.instrument.protocol.size
+        if len(shape) != 2 or shape[1] != size or not shape[0]:
+            raise InputError(
+                f"Voltages of shape {shape} do not fit {self.instrument.name}, which measures "
+                f"{size} values. Give (frames, {size}), or name the right instrument."
+            )
+        if self.reference is not None and self.reference.shape != (size,):
+            raise InputError(
+                f"The reference has shape {self.reference.shape} but a frame has {size} values. "
+                "Give a reference measured with the same protocol."
+            )
+
+    def __len__(self) -> int:
+        return self.voltages.shape[0]
+
+
+Measurement = NtdData | ElectrodeData

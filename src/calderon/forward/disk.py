@@ -1,0 +1,93 @@
+"""The Neumann-to-Dirichlet matrix of the unit disk."""
+
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import DTypeLike
+from scipy import sparse
+
+from calderon.forward.schur import SchurSolver
+from calderon.geometry.fourier import arc_means, unit_ntd
+from calderon.geometry.grids import Resampler, pixel_means
+from calderon.geometry.mesh import square_mesh, square_to_disk
+from calderon.runtime.errors import InputError
+
+MAX_MODES = 512
+MAX_GRID = 2048
+
+
+class DiskSolver:
+    """R(γ) in the Fourier basis, for any number of modes.
+
+    The equation is conformally invariant, so it is solved on a uniform square. The discrete
+    matrix of the homogeneous body is then swapped for the exact one, which removes most of the
+    error of the high modes.
+
+    Args:
+        grid: Cells along a side of the square.
+        n_modes: Highest frequency J.
+        dtype: Precision of the elimination.
+
+    Example:
+        >>> DiskSolver(16, n_modes=2)(np.full((1, 32, 32), 2.0))[0].diagonal().round(6)
+        array([0.5 , 0.25, 0.5 , 0.25])
+    """
+
+    def __init__(self, grid: int = 128, n_modes: int = 32, dtype: DTypeLike = np.float64) -> None:
+        if not 1 <= n_modes <= MAX_MODES:
+            raise InputError(f"Cannot solve for {n_modes} modes. Ask for 1 to {MAX_MODES}.")
+        if not max(4, n_modes) <= grid <= MAX_GRID:
+            raise InputError(
+                f"A grid of {grid} does not suit {n_modes} modes. "
+                f"Ask for {max(4, n_modes)} to {MAX_GRID} cells along a side."
+            )
+        self.grid, self.n_modes = grid, n_modes
+        mesh, rim = square_mesh(grid)
+        corners = mesh.nodes[rim] @ [1, 1j]
+        ends = np.unwrap(np.angle(square_to_disk((corners + np.roll(corners, -1)) / 2)))
+        lengths = (ends - np.roll(ends, 1)) % (2 * np.pi)
+        currents = arc_means(ends - lengths / 2, lengths, n_modes) * lengths[:, None]
+        spread = sparse.coo_array(
+            (np.ones(len(rim)), (rim, np.arange(len(rim)))), shape=(len(mesh.nodes), len(rim))
+        )
+        self.schur = SchurSolver(mesh, spread @ sparse.csr_array(currents), dtype=dtype)
+        self._correction = unit_ntd(n_modes) - self.schur(np.ones((1, grid * grid)))[0]
+        self._correction = self._correction.astype(dtype)
+        cell = np.arange(grid * grid).reshape(grid, grid)
+        self._rim_cells = np.r_[cell[0], cell[:, -1], cell[-1, ::-1], cell[::-1, 0]]
+        self._rim_shares = lengths / (2 * np.pi)
+        self._samplers: dict[tuple[int, ...], Resampler] = {}
+
+    def points(self, per_side: int = 1) -> np.ndarray:
+        """x + iy in the disk of per_side² points in each cell, shape (per_side², cells)."""
+        centres = (np.arange(self.grid) + 0.5) * 2 / self.grid - 1
+        shifts = ((np.arange(per_side) + 0.5) / per_side - 0.5) * 2 / self.grid
+        offsets = (shifts + 1j * shifts[:, None]).reshape(-1, 1)
+        return square_to_disk((centres + 1j * centres[:, None]).ravel() + offsets)
+
+    def on_cells(self, conductivity: np.ndarray, *, threads: int | None = None) -> np.ndarray:
+        """Conductivities (samples, cells) → matrices (samples, 2J, 2J)."""
+        rim = np.exp(np.log(conductivity[:, self._rim_cells]) @ self._rim_shares)
+        rim = rim.astype(self.schur.dtype)[:, None]
+        return (self.schur(conductivity / rim, threads=threads) + self._correction) / rim[..., None]
+
+    def __call__(self, images: np.ndarray, *, threads: int | None = None) -> np.ndarray:
+        """Images (samples, rows, columns) over [-1, 1]² → matrices (samples, 2J, 2J).
+
+        A cell takes the geometric mean of its pixels. Pixels outside the disk are not used.
+        """
+        shape = images.shape[1:]
+        if shape not in self._samplers:
+            per_side = 2 * int(np.clip(np.ceil(max(shape) / self.grid / 2.2), 1, 4))
+            self._samplers[shape] = pixel_means(self.points(per_side), shape)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            cells = np.exp(self._samplers[shape](np.log(images, dtype=np.float32)))
+        if not (cells.min() > 0 and cells.max() < np.inf):
+            raise InputError("Conductivity must be positive and finite everywhere in the disk.")
+        return self.on_cells(cells, threads=threads)
+
+
+@lru_cache(4)
+def fast_solver(grid: int, n_modes: int) -> DiskSolver:
+    """A shared single-precision solver, whose rounding is far below its discretization error."""
+    return DiskSolver(grid, n_modes, np.float32)

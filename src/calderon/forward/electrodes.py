@@ -1,0 +1,121 @@
+"""The complete electrode model of a ring on the unit disk, as an update of its NtD matrix.
+
+Each electrode is cut into panels, finer towards its edges, and the unknowns are the currents
+through them. The homogeneous disk's kernel is integrated exactly, so only the body's departure
+from it is limited to J modes. One set of NtD matrices therefore serves every ring.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calderon.geometry.fourier import arc_means, frequencies
+from calderon.geometry.instrument import Electrodes
+
+
+def _panel_potentials(middles: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """The mean of the kernel -log|2 sin((a - b)/2)|/π over each pair of panels."""
+
+    def twice_integrated_log(x: np.ndarray) -> np.ndarray:
+        return x * x * (np.log(np.abs(x) + 1e-300) / 2 - 0.75)
+
+    apart = (middles[:, None] - middles + np.pi) % (2 * np.pi) - np.pi
+    outer, inner = (lengths[:, None] + lengths) / 2, (lengths[:, None] - lengths) / 2
+    singular = sum(
+        twice_integrated_log(apart + sign * outer) - twice_integrated_log(apart + sign * inner)
+        for sign in (1, -1)
+    )
+    smooth = np.log(np.sinc(apart / (2 * np.pi))) - (lengths[:, None] ** 2 + lengths**2) / 288
+    return -(singular / np.outer(lengths, lengths) + smooth) / np.pi
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Response:
+    """How a ring on the disk of conductivity 1 answers to a change of the NtD matrix.
+
+    Attributes:
+        impedance: Z of the homogeneous disk, shape (L, L).
+        density: P, the current density that each electrode's current causes, shape (2J, L).
+        shunting: S, the density that the electrodes short out of a rim voltage, shape (2J, 2J).
+    """
+
+    impedance: np.ndarray
+    density: np.ndarray
+    shunting: np.ndarray
+
+    def effective(self, change: np.ndarray) -> np.ndarray:
+        """(I + ΔR S)⁻¹ ΔR: what is left of ΔR = R(γ) - R(1) under the electrodes' shunting."""
+        system = np.eye(len(self.shunting), dtype=change.dtype)
+        return np.linalg.solve(system + change @ self.shunting.astype(change.dtype), change)
+
+    def impedance_change(self, change: np.ndarray) -> np.ndarray:
+        """ΔZ = Pᵀ (I + ΔR S)⁻¹ ΔR P, for matrices ΔR of shape (..., 2J, 2J)."""
+        density = self.density.astype(change.dtype)
+        return density.T @ self.effective(change) @ density
+
+
+class ElectrodeModel:
+    """Impedance matrices of a ring: potentials U = Z I, for currents I that sum to zero.
+
+    Contact impedances are in units of the radius over the sheet conductance, so that they are
+    plain numbers on the disk of conductivity 1.
+
+    Args:
+        electrodes: The ring.
+        n_modes: J of the NtD matrices that it will be given.
+        panels: Pieces of each electrode.
+
+    Example:
+        Contact adds about its impedance over the width at each of two driven electrodes:
+
+        >>> model, current = ElectrodeModel(Electrodes.ring(2, 0.1)), np.array([1, -1])
+        >>> added = model.response(0.2).impedance - model.response(0.1).impedance
+        >>> print((current @ added @ current).round(2))
+        2.0
+    """
+
+    def __init__(self, electrodes: Electrodes, n_modes: int = 32, panels: int = 8) -> None:
+        cuts = -np.cos(np.linspace(0, np.pi, panels + 1)) / 2
+        edges = electrodes.centres[:, None] + np.outer(electrodes.widths, cuts)
+        self.electrodes, self.n_modes, self.panels = electrodes, n_modes, panels
+        self.middles = ((edges[:, 1:] + edges[:, :-1]) / 2).ravel()
+        self._lengths = np.diff(edges).ravel()
+        self._potentials = _panel_potentials(self.middles, self._lengths)
+        self._modes = arc_means(self.middles, self._lengths, n_modes)
+        self._owner = np.repeat(np.eye(electrodes.count), panels, axis=0)
+
+    def _with_contact(self, potentials: np.ndarray, contact: float | np.ndarray) -> np.ndarray:
+        # The constant grounds the net current, which balanced patterns never have.
+        on_panels = self._owner @ np.broadcast_to(contact, self.electrodes.count)
+        return potentials + np.diag(on_panels / self._lengths) + np.abs(potentials).mean()
+
+    def response(self, contact: float | np.ndarray = 0.0) -> Response:
+        """The homogeneous impedance, and the quick update for bodies whose rim is 1."""
+        system = self._with_contact(self._potentials, contact)
+        solved = np.linalg.solve(system, np.c_[self._owner, self._modes])
+        by_electrode, by_mode = np.split(solved, [self.electrodes.count], axis=1)
+        impedance = np.linalg.inv(self._owner.T @ by_electrode)
+        transfer = self._modes.T @ by_electrode
+        return Response(
+            impedance=_centred(impedance),
+            density=transfer @ impedance,
+            shunting=self._modes.T @ by_mode - transfer @ impedance @ transfer.T,
+        )
+
+    def impedance(
+        self, ntd: np.ndarray, rim: np.ndarray, contact: float | np.ndarray = 0.0
+    ) -> np.ndarray:
+        """Z of any one body, from its NtD matrix and its conductivity `rim` at `self.middles`.
+
+        Modes above J do not reach into the body, so they see the rim's conductivity alone.
+        """
+        resolved = self._modes / frequencies(self.n_modes) @ self._modes.T
+        unresolved = (self._potentials - resolved) / np.sqrt(np.outer(rim, rim))
+        system = self._with_contact(self._modes @ ntd @ self._modes.T + unresolved, contact)
+        return _centred(np.linalg.inv(self._owner.T @ np.linalg.solve(system, self._owner)))
+
+
+def _centred(impedance: np.ndarray) -> np.ndarray:
+    """Potentials against their mean, with no response to a net current."""
+    impedance = impedance - impedance.mean(0)
+    return impedance - impedance.mean(1, keepdims=True)

@@ -1,0 +1,122 @@
+"""The compiled multifrontal elimination. Each lane of a register is another conductivity.
+
+A front is a symmetric matrix stored as its lower triangle, row after row. Its first `pivots`
+unknowns are eliminated, and what remains waits on a stack for the parent front.
+"""
+
+import numba
+import numpy as np
+
+from calderon.forward.lanes import load, splat, store
+
+OVERHANG = 3
+"""Rows past the end of a front that the register tiles read and write as scratch."""
+
+
+@numba.njit(inline="always")
+def _row(index: int) -> int:
+    return index * (index + 1) >> 1
+
+
+@numba.njit(cache=True, nogil=True)
+def _factor(front: np.ndarray, lower: np.ndarray, size: int, pivots: int) -> None:
+    """LDLᵀ of the pivot columns: `front` keeps L·D, and `lower` L with 1/D on its diagonal."""
+    for i in range(0, size, 4):
+        a, b, c, d = _row(i), _row(i + 1), _row(i + 2), _row(i + 3)
+        for j in range(min(i, pivots)):
+            s0, s1 = load(front, a + j), load(front, b + j)
+            s2, s3 = load(front, c + j), load(front, d + j)
+            for p in range(j):
+                w = load(lower, j * pivots + p)
+                s0, s1 = s0 - w * load(front, a + p), s1 - w * load(front, b + p)
+                s2, s3 = s2 - w * load(front, c + p), s3 - w * load(front, d + p)
+            inverse = load(lower, j * pivots + j)
+            store(front, a + j, s0)
+            store(front, b + j, s1)
+            store(front, c + j, s2)
+            store(front, d + j, s3)
+            store(lower, i * pivots + j, s0 * inverse)
+            store(lower, (i + 1) * pivots + j, s1 * inverse)
+            store(lower, (i + 2) * pivots + j, s2 * inverse)
+            store(lower, (i + 3) * pivots + j, s3 * inverse)
+        if i >= pivots:
+            continue
+        for r in range(i, min(i + 4, size)):
+            a = _row(r)
+            for j in range(i, min(r + 1, pivots)):
+                s = load(front, a + j)
+                for p in range(j):
+                    s = s - load(lower, j * pivots + p) * load(front, a + p)
+                store(front, a + j, s)
+                scaled = splat(front, 1) / s if j == r else s * load(lower, j * pivots + j)
+                store(lower, r * pivots + j, scaled)
+
+
+@numba.njit(cache=True, nogil=True)
+def _complement(
+    front: np.ndarray, lower: np.ndarray, size: int, pivots: int, stack: np.ndarray, top: int
+) -> None:
+    """Push the Schur complement of the pivots onto the stack, in 3 × 3 register tiles."""
+    for i in range(pivots, size, 3):
+        a, b, c = _row(i), _row(i + 1), _row(i + 2)
+        u = top + _row(i - pivots) - pivots
+        v, w = u + i - pivots + 1, u + 2 * (i - pivots) + 3
+        for j in range(pivots, i + 1, 3):
+            s0, s1, s2 = load(front, a + j), load(front, a + j + 1), load(front, a + j + 2)
+            s3, s4, s5 = load(front, b + j), load(front, b + j + 1), load(front, b + j + 2)
+            s6, s7, s8 = load(front, c + j), load(front, c + j + 1), load(front, c + j + 2)
+            for p in range(pivots):
+                q = j * pivots + p
+                x, y, z = load(lower, q), load(lower, q + pivots), load(lower, q + 2 * pivots)
+                f = load(front, a + p)
+                s0, s1, s2 = s0 - f * x, s1 - f * y, s2 - f * z
+                f = load(front, b + p)
+                s3, s4, s5 = s3 - f * x, s4 - f * y, s5 - f * z
+                f = load(front, c + p)
+                s6, s7, s8 = s6 - f * x, s7 - f * y, s8 - f * z
+            store(stack, u + j, s0)
+            store(stack, v + j, s3)
+            store(stack, v + j + 1, s4)
+            if j < i:
+                store(stack, u + j + 1, s1)
+                store(stack, u + j + 2, s2)
+                store(stack, v + j + 2, s5)
+            store(stack, w + j, s6)
+            store(stack, w + j + 1, s7)
+            store(stack, w + j + 2, s8)
+
+
+@numba.njit(cache=True, nogil=True)
+def eliminate(
+    fronts: np.ndarray,
+    places: np.ndarray,
+    slots: np.ndarray,
+    cells: np.ndarray,
+    values: np.ndarray,
+    conductivity: np.ndarray,
+    front: np.ndarray,
+    lower: np.ndarray,
+    stack: np.ndarray,
+) -> None:
+    """Run a `Plan`; the root's complement, -Bᵀ K⁻¹ B, is left at the foot of the stack."""
+    top = 0
+    for f in range(len(fronts)):
+        size, pivots, place = fronts[f, 0], fronts[f, 1], fronts[f, 4]
+        for i in range(_row(size + OVERHANG)):
+            store(front, i, splat(front, 0))
+        for e in range(np.uint64(fronts[f, 5]), np.uint64(fronts[f, 6])):
+            entry = splat(front, values[e]) * load(conductivity, cells[e])
+            store(front, slots[e], load(front, slots[e]) + entry)
+        top -= _row(fronts[f, 2]) + _row(fronts[f, 3])
+        waiting = top
+        for child in range(2, 4):
+            for i in range(fronts[f, child]):
+                start = _row(np.int64(places[np.uint64(place + i)]))
+                for j in range(i + 1):
+                    slot = start + places[np.uint64(place + j)]
+                    store(front, slot, load(front, slot) + load(stack, waiting + j))
+                waiting += i + 1
+            place += fronts[f, child]
+        _factor(front, lower, size, pivots)
+        _complement(front, lower, size, pivots, stack, top)
+        top += _row(size - pivots)

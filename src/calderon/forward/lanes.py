@@ -1,0 +1,103 @@
+"""A Numba type for one vector register, which holds the same entry of several problems."""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import binding, ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, models, overload, register_model
+
+
+def _register_bytes() -> int:
+    features = binding.get_host_cpu_features()
+    return 64 if features.get("avx512f") else 32 if features.get("avx") else 16
+
+
+REGISTER_BYTES = _register_bytes()
+
+
+def lane_count(dtype: np.dtype) -> int:
+    """How many numbers of this type fill one of the CPU's vector registers."""
+    return REGISTER_BYTES // dtype.itemsize
+
+
+def aligned(registers: int, dtype: np.dtype) -> np.ndarray:
+    """Zeros of shape (registers, lanes), with no register astride two cache lines."""
+    raw = np.zeros((registers + 1) * REGISTER_BYTES, np.uint8)
+    start = -raw.ctypes.data % REGISTER_BYTES
+    return raw[start : start + registers * REGISTER_BYTES].view(dtype).reshape(registers, -1)
+
+
+class Lanes(types.Type):
+    def __init__(self, scalar: types.Float) -> None:
+        element = ir.DoubleType() if scalar.bitwidth == 64 else ir.FloatType()
+        self.vector = ir.VectorType(element, 8 * REGISTER_BYTES // scalar.bitwidth)
+        super().__init__(f"Lanes({scalar})")
+
+
+@register_model(Lanes)
+class _LanesModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, lanes: Lanes) -> None:
+        super().__init__(manager, lanes, lanes.vector)
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    return builder.gep(builder.bitcast(data, Lanes(array_type.dtype).vector.as_pointer()), [index])
+
+
+@intrinsic
+def load(typing: Any, array: Any, index: Any) -> Any:
+    """Row `index` of an array made by `aligned`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.load(_address(context, builder, array, *arguments), align=REGISTER_BYTES)
+
+    return Lanes(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write row `index` of an array made by `aligned`."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        address = _address(context, builder, array, *arguments[:2])
+        builder.store(arguments[2], address, align=REGISTER_BYTES)
+
+    return types.void(array, types.intp, value), generate
+
+
+@intrinsic
+def splat(typing: Any, array: Any, number: Any) -> Any:
+    """One number in every lane of a register like those of `array`."""
+    lanes = Lanes(array.dtype)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = ir.Constant(lanes.vector, ir.Undefined)
+        for lane in range(lanes.vector.count):
+            vector = builder.insert_element(vector, arguments[1], cgutils.int32_t(lane))
+        return vector
+
+    return lanes(array, array.dtype), generate
+
+
+def _define(operation: Callable[[Any, Any], Any], instruction: str) -> None:
+    @intrinsic
+    def apply(typing: Any, left: Any, right: Any) -> Any:
+        def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+            return getattr(builder, instruction)(*arguments, flags=["contract"])
+
+        return left(left, right), generate
+
+    @overload(operation)
+    def _(left, right):  # type: ignore[no-untyped-def]  # Numba compares the two signatures.
+        if isinstance(left, Lanes) and left == right:
+            return lambda left, right: apply(left, right)
+
+
+_define(operator.add, "fadd")
+_define(operator.sub, "fsub")
+_define(operator.mul, "fmul")
+_define(operator.truediv, "fdiv")

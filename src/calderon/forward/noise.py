@@ -1,0 +1,68 @@
+"""The noise of de Hoop, Kovachki, Lassas and Nelsen: κ + δ‖κ‖ξ, their (5.1) and (C.4)."""
+
+from functools import lru_cache
+from typing import Literal
+
+import numpy as np
+
+from calderon.geometry.fourier import frequencies
+from calderon.runtime.errors import InputError
+
+Distribution = Literal["gaussian", "uniform"]
+
+_PAPER_MODES = 127
+
+
+@lru_cache(8)
+def noise_profile(n_modes: int) -> np.ndarray:
+    """The standard deviation of each entry of an NtD matrix when δ‖R‖ = 1."""
+    j = frequencies(n_modes)
+    return np.sqrt(10 * (4 * np.pi**2 * (j[:, None] ** 2 + j**2) + 100) ** -1.5).astype(np.float32)
+
+
+def kernel_norm(ntd: np.ndarray) -> np.ndarray:
+    """‖R‖_F over the paper's 127 modes; those not given are taken to fall off as 1/j."""
+    n_modes = ntd.shape[-1] // 2
+    last = (ntd[..., n_modes - 1, n_modes - 1] + ntd[..., -1, -1]) * n_modes / 2
+    tail = 2 * float(np.sum(np.arange(n_modes + 1.0, _PAPER_MODES + 1) ** -2))
+    return np.sqrt(np.square(ntd).sum((-2, -1)) + tail * last**2)
+
+
+def unit_noise(
+    rng: np.random.Generator, shape: tuple[int, ...], distribution: Distribution = "gaussian"
+) -> np.ndarray:
+    """Independent draws of mean 0 and variance 1."""
+    if distribution == "gaussian":
+        return rng.standard_normal(shape, np.float32)
+    if distribution == "uniform":
+        return (rng.random(shape, np.float32) - 0.5) * 12**0.5
+    raise InputError(f"There is no {distribution!r} noise. Use 'gaussian' or 'uniform'.")
+
+
+def check_level(level: float) -> float:
+    """Refuse a noise level that is not a fraction."""
+    if not 0 <= level < 1:
+        raise InputError(f"Noise level {level:g} is not in [0, 1). Give a fraction: 0.03 for 3%.")
+    return level
+
+
+def add_noise(
+    ntd: np.ndarray,
+    level: float | np.ndarray,
+    rng: np.random.Generator,
+    distribution: Distribution = "gaussian",
+) -> np.ndarray:
+    """Matrices (frames, 2J, 2J) with noise of level δ, one for all or one for each."""
+    size = (level * kernel_norm(ntd)).astype(ntd.dtype)[:, None, None]
+    return ntd + size * noise_profile(ntd.shape[-1] // 2) * unit_noise(rng, ntd.shape, distribution)
+
+
+def add_voltage_noise(
+    voltages: np.ndarray,
+    level: float,
+    rng: np.random.Generator,
+    distribution: Distribution = "gaussian",
+) -> np.ndarray:
+    """Frames (frames, values) with white noise of `level` times each frame's root mean square."""
+    size = level * np.sqrt(np.square(voltages).mean(-1, keepdims=True))
+    return voltages + size * unit_noise(rng, voltages.shape, distribution)

@@ -1,0 +1,211 @@
+"""Electrodes on a ring, what is driven and measured on them, and the two as an instrument."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from calderon.runtime.errors import InputError
+
+MAX_ELECTRODES = 256
+
+
+def _freeze(value: object, name: str, array: np.ndarray) -> None:
+    array = np.array(array, float)
+    array.flags.writeable = False
+    object.__setattr__(value, name, array)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Electrodes:
+    """Arcs of the rim, in the order of their numbers.
+
+    Attributes:
+        centres: Radians anticlockwise from +x, shape (electrodes,).
+        widths: Radians, shape (electrodes,).
+    """
+
+    centres: np.ndarray
+    widths: np.ndarray
+
+    def __post_init__(self) -> None:
+        _freeze(self, "centres", self.centres)
+        _freeze(self, "widths", self.widths)
+        if self.centres.ndim != 1 or not 2 <= self.count <= MAX_ELECTRODES:
+            raise InputError(f"A ring has 2 to {MAX_ELECTRODES} electrodes, not {self.count}.")
+        if self.widths.shape != self.centres.shape:
+            raise InputError(f"{self.count} electrodes have {self.widths.size} widths: give one each.")
+        order = np.argsort(self.centres % (2 * np.pi))
+        pitches = (np.roll(self.centres[order], -1) - self.centres[order]) % (2 * np.pi)
+        gaps = pitches - (self.widths[order] + np.roll(self.widths[order], -1)) / 2
+        sound = (gaps > 0) & (self.widths[order] > 0)  # Also rejects NaN.
+        if not sound.all():
+            raise InputError(
+                f"Electrode {order[sound.argmin()] + 1} has no width or touches its neighbour. "
+                "Give positive widths that leave a gap between electrodes."
+            )
+
+    @classmethod
+    def ring(
+        cls, count: int, width: float, *, first: float = np.pi / 2, clockwise: bool = False
+    ) -> "Electrodes":
+        """Equally spaced electrodes `width` radians wide, with number 1 at the angle `first`."""
+        steps = np.arange(count) * (-1 if clockwise else 1)
+        return cls(centres=first + 2 * np.pi * steps / count, widths=np.full(count, width))
+
+    @property
+    def count(self) -> int:
+        return self.centres.size
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Protocol:
+    """One row for each value of a frame: value v is `meters[v] @ Z @ currents[v]`.
+
+    Attributes:
+        currents: Current into the body at each electrode, in A, shape (values, electrodes).
+        meters: Weight of each electrode's potential, shape (values, electrodes). Each row sums
+            to zero: U(3) - U(4) has +1 and -1, and a potential against the mean has the mean
+            taken off.
+    """
+
+    currents: np.ndarray
+    meters: np.ndarray
+
+    def __post_init__(self) -> None:
+        _freeze(self, "currents", self.currents)
+        _freeze(self, "meters", self.meters)
+        if self.currents.ndim != 2 or self.currents.shape != self.meters.shape or not self.size:
+            raise InputError(
+                f"Currents of shape {self.currents.shape} and meters of shape {self.meters.shape} "
+                "do not pair up. Give both as (values, electrodes)."
+            )
+        for name, rows in ("current", self.currents), ("measurement", self.meters):
+            balanced = np.abs(rows.sum(1)) < 1e-3 * np.abs(rows).sum(1)  # Also rejects zero, NaN.
+            if not balanced.all():
+                raise InputError(
+                    f"The {name} pattern of value {balanced.argmin() + 1} is empty or does not "
+                    "sum to zero. Give patterns whose positive and negative parts balance."
+                )
+
+    @classmethod
+    def crossing(cls, currents: np.ndarray, meters: np.ndarray) -> "Protocol":
+        """Every meter (rows) under each current (rows), one current after another."""
+        return cls(
+            currents=np.repeat(currents, len(meters), axis=0),
+            meters=np.tile(meters, (len(currents), 1)),
+        )
+
+    @classmethod
+    def pairs(
+        cls,
+        count: int,
+        *,
+        drive_skip: int = 0,
+        measure_skip: int = 0,
+        rotating: bool = True,
+        driven: bool = False,
+        current: float = 1.0,
+    ) -> "Protocol":
+        """Drive from i to i + 1 + drive_skip, and measure U(j + 1 + measure_skip) - U(j).
+
+        Args:
+            count: Number of electrodes.
+            drive_skip: Electrodes between the two driven ones; 0 is adjacent.
+            measure_skip: Electrodes between the two measured ones.
+            rotating: Whether j starts at i, rather than at the first electrode.
+            driven: Whether to keep the values measured on a driven electrode.
+            current: Amplitude in A.
+
+        Example:
+            >>> Protocol.pairs(16).size
+            208
+        """
+        unit = np.eye(count)
+        drive, meter = np.divmod(np.arange(count * count), count)
+        meter = (meter + drive * rotating) % count
+        currents = unit[drive] - unit[(drive + 1 + drive_skip) % count]
+        meters = unit[(meter + 1 + measure_skip) % count] - unit[meter]
+        kept = driven | ~(currents * meters).any(1)
+        return cls(currents=current * currents[kept], meters=meters[kept])
+
+    @classmethod
+    def trigonometric(cls, angles: np.ndarray, *, current: float = 1.0) -> "Protocol":
+        """Drive cos θ … cos(L/2)θ, then sin θ …, and measure each potential against the mean."""
+        count = len(angles)
+        cosines = np.cos(np.outer(np.arange(1, count // 2 + 1), angles))
+        sines = np.sin(np.outer(np.arange(1, (count + 1) // 2), angles))
+        patterns = np.r_[cosines, sines]
+        patterns -= patterns.mean(1, keepdims=True)
+        return cls.crossing(current * patterns, np.eye(count) - 1 / count)
+
+    @property
+    def size(self) -> int:
+        """The number of values in a frame."""
+        return len(self.currents)
+
+    @cached_property
+    def distinct_currents(self) -> tuple[np.ndarray, np.ndarray]:
+        """The different current patterns as rows, and which one each value has."""
+        return np.unique(self.currents + 0.0, axis=0, return_inverse=True)
+
+    @cached_property
+    def distinct_meters(self) -> tuple[np.ndarray, np.ndarray]:
+        """The different measurement patterns as rows, and which one each value has."""
+        return np.unique(self.meters + 0.0, axis=0, return_inverse=True)
+
+    @cached_property
+    def on_driven(self) -> np.ndarray:
+        """Which values are measured on an electrode that carries current."""
+        products = np.abs(self.currents * self.meters)
+        return products.max(1) > 1e-6 * np.abs(self.currents).max(1)
+
+    def touching(self, electrodes: np.ndarray | list[int]) -> np.ndarray:
+        """Which values drive or measure one of `electrodes`, counted from 0."""
+        weights = np.abs([self.currents, self.meters])
+        return (weights[:, :, electrodes] > 0.25 * weights.max(2, keepdims=True)).any((0, 2))
+
+    def voltages(self, impedance: np.ndarray) -> np.ndarray:
+        """Impedance matrices (..., electrodes, electrodes) → frames (..., values)."""
+        (currents, drive), (meters, meter) = self.distinct_currents, self.distinct_meters
+        table = meters.astype(impedance.dtype) @ impedance @ currents.T.astype(impedance.dtype)
+        return table.reshape(*table.shape[:-2], -1)[..., meter * len(currents) + drive]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Instrument:
+    """A ring of electrodes round a circular body, and its protocol.
+
+    Attributes:
+        name: What messages call it.
+        radius: Of the body, in m. Without it, images are on the unit disk.
+        height: Of the conducting layer, in m. With it conductivity is in S/m, without it in S.
+        volts: Volts in one unit of the device's files. Readers apply it.
+        calibrated: Whether currents and voltages are known in A and V. If not, conductivity has
+            an arbitrary unit.
+    """
+
+    name: str
+    electrodes: Electrodes
+    protocol: Protocol
+    radius: float | None = None
+    height: float | None = None
+    volts: float = 1.0
+    calibrated: bool = True
+
+    def __post_init__(self) -> None:
+        if self.protocol.currents.shape[1] != self.electrodes.count:
+            raise InputError(
+                f"The patterns have {self.protocol.currents.shape[1]} entries but the ring has "
+                f"{self.electrodes.count} electrodes. Give one entry for each electrode."
+            )
+        for name in "radius", "height", "volts":
+            value = getattr(self, name)
+            if value is not None and not 0 < value < np.inf:
+                raise InputError(f"{name}={value} is not a size. Give a positive number.")
+
+    @property
+    def conductivity_unit(self) -> str:
+        if not self.calibrated:
+            return "arbitrary unit"
+        return "S/m" if self.height else "S"

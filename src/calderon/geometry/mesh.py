@@ -1,0 +1,62 @@
+"""Meshes as plain arrays, and the conformal square that stands in for the disk."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ellipj, ellipk
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Mesh:
+    """Cells of one kind, in any dimension, with their stiffness at conductivity 1.
+
+    Attributes:
+        nodes: Coordinates, shape (nodes, dimension).
+        cells: Node numbers from 0, shape (cells, corners).
+        stiffness: ∫ ∇φ_a·∇φ_b over each cell, shape (cells, corners, corners).
+    """
+
+    nodes: np.ndarray
+    cells: np.ndarray
+    stiffness: np.ndarray
+
+
+def simplex_mesh(nodes: np.ndarray, cells: np.ndarray) -> Mesh:
+    """Linear elements on triangles or tetrahedra."""
+    dimension = nodes.shape[1]
+    edges = nodes[cells[:, 1:]] - nodes[cells[:, :1]]
+    gradients = np.linalg.inv(edges)
+    gradients = np.concatenate([-gradients.sum(2, keepdims=True), gradients], axis=2)
+    volumes = np.abs(np.linalg.det(edges)) / np.prod(np.arange(1, dimension + 1))
+    stiffness = gradients.mT @ gradients * volumes[:, None, None]
+    return Mesh(nodes=nodes, cells=cells, stiffness=stiffness)
+
+
+def square_mesh(size: int) -> tuple[Mesh, np.ndarray]:
+    """[-1, 1]² in size × size cells, row by row, and its rim's nodes in anticlockwise order."""
+    axis = np.linspace(-1, 1, size + 1)
+    node = np.arange((size + 1) ** 2).reshape(size + 1, size + 1)
+    cells = np.stack([node[:-1, :-1], node[:-1, 1:], node[1:, 1:], node[1:, :-1]], -1)
+    # Halfway between bilinear and five-point elements, the leading error has no direction.
+    first_row = (np.array([4, -1, -2, -1]) / 6 + np.array([2, -1, 0, -1]) / 2) / 2
+    local = np.stack([np.roll(first_row, shift) for shift in range(4)])
+    mesh = Mesh(
+        nodes=np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2),
+        cells=cells.reshape(-1, 4),
+        stiffness=np.broadcast_to(local, (size * size, 4, 4)),
+    )
+    return mesh, np.r_[node[0, :-1], node[:-1, -1], node[-1, :0:-1], node[:0:-1, 0]]
+
+
+def square_to_disk(points: np.ndarray) -> np.ndarray:
+    """The conformal map of [-1, 1]² onto the unit disk, on complex points x + iy.
+
+    Example:
+        >>> square_to_disk(np.array([0, 1, 1j])).round(9) + 0
+        array([0.+0.j, 1.+0.j, 0.+1.j])
+    """
+    argument = ellipk(0.5) * points * (1 + 1j) / 2
+    sn, cn, dn, _ = ellipj(argument.real, 0.5)
+    sn_i, cn_i, dn_i, _ = ellipj(argument.imag, 0.5)
+    numerator = sn * dn_i + 1j * cn * dn * sn_i * cn_i
+    return numerator / (dn * cn_i * dn_i - 0.5j * sn * cn * sn_i) * (1 - 1j) / 2

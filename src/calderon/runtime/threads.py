@@ -1,0 +1,53 @@
+"""Spreading independent pieces of work over the cores."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+from threadpoolctl import ThreadpoolController
+
+Piece = TypeVar("Piece")
+Outcome = TypeVar("Outcome")
+
+
+def thread_count() -> int:
+    """The cores this process may use, or `NUMBA_NUM_THREADS` where that is set."""
+    return numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+
+
+@cache
+def _pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def serial_blas() -> AbstractContextManager[Any]:
+    """Hold NumPy's BLAS to one thread: its idle threads spin, and starve ours."""
+    return _pools().limit(limits=1, user_api="blas")
+
+
+def spread(
+    work: Callable[[Piece], Outcome], pieces: Iterable[Piece], threads: int | None = None
+) -> Iterator[Outcome]:
+    """Map `work` over `pieces` in threads, in order, holding only a few outcomes at a time."""
+    threads = threads or thread_count()
+    with serial_blas():
+        if threads == 1:
+            yield from map(work, pieces)
+            return
+        with ThreadPoolExecutor(threads) as pool:
+            pending: deque[Future[Outcome]] = deque()
+            for piece in pieces:
+                pending.append(pool.submit(work, piece))
+                if len(pending) > 2 * threads:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+
+def batches(count: int, size: int) -> list[slice]:
+    """Consecutive slices of at most `size` that cover `range(count)`."""
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
