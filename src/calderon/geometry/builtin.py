@@ -1,0 +1,114 @@
+"""The instruments that have names.
+
+Belts are drawn as a CT slice is, seen from the feet: the front at the top and the patient's left
+on the right. Rings whose geometry no file states have electrode 1 at the top, run clockwise, and
+have electrodes a third as wide as their spacing.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from calderon.geometry.instrument import Electrodes, Instrument, Protocol
+
+NOMINAL_CURRENT = 1e-3
+"""Stands in for a current that nobody stated, in A."""
+
+
+def usual_ring(count: int) -> Electrodes:
+    """The ring assumed when only the number of electrodes is known."""
+    return Electrodes.ring(count, 2 * np.pi / count / 3, clockwise=True)
+
+
+def dipoles(count: int, plus: np.ndarray, minus: np.ndarray) -> np.ndarray:
+    """Rows with +1 at `plus` and -1 at `minus`, counted from 0 and round the ring."""
+    unit = np.eye(count)
+    return unit[plus % count] - unit[minus % count]
+
+
+def _ktc2023() -> Instrument:
+    odd = np.arange(0, 32, 2)
+    drives = [dipoles(32, odd, odd + 2)]
+    drives += [dipoles(32, odd[odd != sink], np.array([sink])) for sink in (0, 8, 16, 24)]
+    meters = dipoles(32, np.arange(31), np.arange(31) + 1)
+    return Instrument(
+        name="ktc2023",
+        electrodes=Electrodes.ring(32, np.radians(5.625)),
+        protocol=Protocol.crossing(1.46e-3 * np.concatenate(drives), meters),
+        radius=0.115,
+    )
+
+
+def _kit4() -> Instrument:
+    each = np.arange(16)
+    drives = [dipoles(16, each, each + step) for step in (1, 2, 3, 4)]
+    drives.append(dipoles(16, each[1:], each[:1]))
+    return Instrument(
+        name="kit4",
+        electrodes=Electrodes.ring(16, 0.025 / 0.14, clockwise=True),
+        protocol=Protocol.crossing(np.sqrt(2) * 1e-3 * np.concatenate(drives), drives[0]),
+        radius=0.14,
+    )
+
+
+def _rpi() -> Instrument:
+    electrodes = Electrodes.ring(32, 0.025 / 0.15, first=2 * np.pi / 32)
+    return Instrument(
+        name="rpi",
+        electrodes=electrodes,
+        protocol=Protocol.trigonometric(electrodes.centres, current=0.2e-3),
+        radius=0.15,
+        height=0.016,
+        volts=1e-3,
+    )
+
+
+def _pairs(name: str, count: int, drive_skip: int, measure_skip: int) -> Instrument:
+    protocol = Protocol.pairs(
+        count, drive_skip=drive_skip, measure_skip=measure_skip, current=NOMINAL_CURRENT
+    )
+    return Instrument(name=name, electrodes=usual_ring(count), protocol=protocol, calibrated=False)
+
+
+def _draeger() -> Instrument:
+    # Electrodes 1 and 16 flank the sternum.
+    belt = Electrodes.ring(16, 2 * np.pi / 48, first=np.pi / 2 - np.pi / 16, clockwise=True)
+    return replace(_pairs("draeger", 16, 0, 0), electrodes=belt)
+
+
+def _sciospec() -> Instrument:
+    protocol = Protocol.pairs(16, current=5e-3)
+    return Instrument(name="sciospec", electrodes=usual_ring(16), protocol=protocol)
+
+
+def _trigonometric(name: str, count: int) -> Instrument:
+    ring = usual_ring(count)
+    protocol = Protocol.trigonometric(
+        2 * np.pi * np.arange(1, count + 1) / count, current=NOMINAL_CURRENT
+    )
+    return Instrument(name=name, electrodes=ring, protocol=protocol, calibrated=False)
+
+
+def _generic(count: int) -> dict[str, Callable[[], Instrument]]:
+    skips = {f"adjacent{count}": (0, 0), f"opposite{count}": (count // 2 - 1, 0)}
+    skips |= {f"skip{skip}-{count}": (skip, skip) for skip in range(1, min(5, count // 2 - 1))}
+    named: dict[str, Callable[[], Instrument]] = {
+        name: partial(_pairs, name, count, *skip) for name, skip in skips.items()
+    }
+    name = f"trigonometric{count}"
+    return named | {name: partial(_trigonometric, name, count)}
+
+
+BUILTIN: dict[str, Callable[[], Instrument]] = {
+    "ktc2023": _ktc2023,
+    "kit4": _kit4,
+    "rpi": _rpi,
+    "draeger": _draeger,
+    "goe-mf": partial(_pairs, "goe-mf", 16, 0, 0),
+    "sciospec": _sciospec,
+    **_generic(8),
+    **_generic(16),
+    **_generic(32),
+}
