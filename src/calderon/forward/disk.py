@@ -8,12 +8,14 @@ from scipy import sparse
 
 from calderon.forward.schur import SchurSolver
 from calderon.geometry.fourier import arc_means, unit_ntd
-from calderon.geometry.grids import Resampler, pixel_means
+from calderon.geometry.grids import Resampler, pixel_axis, pixel_means
 from calderon.geometry.mesh import square_mesh, square_to_disk
 from calderon.runtime.errors import InputError
 
 MAX_MODES = 512
 MAX_GRID = 2048
+MIN_PIXELS = 4
+CONDUCTIVITY_RANGE = (1e-15, 1e15)
 
 
 class DiskSolver:
@@ -74,20 +76,58 @@ class DiskSolver:
     def __call__(self, images: np.ndarray, *, threads: int | None = None) -> np.ndarray:
         """Images (samples, rows, columns) over [-1, 1]² → matrices (samples, 2J, 2J).
 
-        A cell takes the geometric mean of its pixels. Pixels outside the disk are not used.
+        A cell takes the Maxwell Garnett mean of its pixels against the rim's conductivity, which
+        follows an interface more closely than their geometric mean. Pixels outside the disk are
+        not used.
         """
+        check_conductivity(images)
         shape = images.shape[1:]
         if shape not in self._samplers:
-            per_side = 2 * int(np.clip(np.ceil(max(shape) / self.grid / 2.2), 1, 4))
+            per_side = 2 * int(np.clip(np.ceil(max(shape) / self.grid / 4), 1, 4))
             self._samplers[shape] = pixel_means(self.points(per_side), shape)
-        with np.errstate(divide="ignore", invalid="ignore"):
-            cells = np.exp(self._samplers[shape](np.log(images, dtype=np.float32)))
-        if not (cells.min() > 0 and cells.max() < np.inf):
-            raise InputError("Conductivity must be positive and finite everywhere in the disk.")
-        return self.on_cells(cells, threads=threads)
+        mean, rim = self._samplers[shape], rim_conductivity(images)[:, None, None]
+        with np.errstate(all="ignore"):
+            weights = 1 / (images + rim)
+            return self.on_cells(mean(images * weights) / mean(weights), threads=threads)
+
+
+@lru_cache(8)
+def _inside(shape: tuple[int, ...]) -> np.ndarray:
+    return np.hypot(pixel_axis(shape[0])[:, None], pixel_axis(shape[1])) <= 1
+
+
+def check_conductivity(images: np.ndarray) -> None:
+    """Refuse images (samples, rows, columns) that are no conductivity somewhere in the disk."""
+    if images.ndim != 3 or not MIN_PIXELS <= min(images.shape[1:]) or np.iscomplexobj(images):
+        raise InputError(
+            f"An array of shape {images.shape} and type {images.dtype} is not a set of images. "
+            f"Give real (frames, rows, columns), with at least {MIN_PIXELS} pixels a side."
+        )
+    low, high = CONDUCTIVITY_RANGE
+    if images.min() > low and images.max() < high:
+        return
+    unusable = ~((images > low) & (images < high)) & _inside(images.shape[1:])
+    if unusable.any():
+        frame, row, column = np.argwhere(unusable)[0]
+        raise InputError(
+            f"The conductivity is {images[frame, row, column]:g} at row {row}, column {column}. "
+            f"It must be positive and finite in the disk ({low:g} to {high:g}); "
+            "give an insulator a thousandth of the background."
+        )
+
+
+@lru_cache(8)
+def _rim_sampler(shape: tuple[int, ...]) -> Resampler:
+    return pixel_means(np.tile(np.exp(2j * np.pi * np.arange(128) / 128), (4, 1)), shape)
+
+
+def rim_conductivity(images: np.ndarray) -> np.ndarray:
+    """The background of each image: the geometric mean of its conductivity round the rim."""
+    rim = _rim_sampler(images.shape[1:])(images)
+    return rim[:, 0] * np.exp(np.log(rim / rim[:, :1]).mean(1))
 
 
 @lru_cache(4)
 def fast_solver(grid: int, n_modes: int) -> DiskSolver:
-    """A shared single-precision solver, whose rounding is far below its discretization error."""
+    """A shared single-precision solver, whose rounding is below its discretization error."""
     return DiskSolver(grid, n_modes, np.float32)

@@ -81,7 +81,7 @@ def _bilinear(
 
 
 def _pixel_indices(
-    points: np.ndarray, shape: tuple[int, int], reach: float
+    points: np.ndarray, shape: tuple[int, ...], reach: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """Fractional indices of points, pulled in until all within `reach` pixels is in the disk."""
     limit = 1 - reach * np.hypot(2 / (shape[0] - 1), 2 / (shape[1] - 1))
@@ -89,7 +89,7 @@ def _pixel_indices(
     return (points.imag + 1) * (shape[0] - 1) / 2, (points.real + 1) * (shape[1] - 1) / 2
 
 
-def pixel_means(points: np.ndarray, shape: tuple[int, int]) -> Resampler:
+def pixel_means(points: np.ndarray, shape: tuple[int, ...]) -> Resampler:
     """The mean, over the first axis of `points`, of the nearest pixels inside the disk."""
     row, column = _pixel_indices(points, shape, reach=0.5)
     sources = np.rint(row).astype(int) * shape[1] + np.rint(column).astype(int)

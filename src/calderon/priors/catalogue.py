@@ -1,0 +1,73 @@
+"""Priors by name, and reproducible draws from any prior."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from calderon.geometry.grids import PIXELS
+from calderon.priors.fields import lognormal, shape, three_phase
+from calderon.priors.inclusions import broad, inclusions
+from calderon.priors.phantoms import heart_and_lungs
+from calderon.runtime.errors import InputError
+
+Sampler = Callable[[np.random.Generator], np.ndarray]
+"""Draws one image over [-1, 1]², rows of increasing y, using only the generator it is given."""
+
+PRIORS: dict[str, Callable[..., np.ndarray]] = {
+    "shape": shape,
+    "three-phase": three_phase,
+    "lognormal": lognormal,
+    "inclusions": inclusions,
+    "broad": broad,
+    "heart-and-lungs": lambda rng, pixels: heart_and_lungs(pixels),
+}
+
+
+def canonical(name: str) -> str:
+    """A name as the catalogues spell it."""
+    return name.strip().lower().replace("_", "-").replace(" ", "-")
+
+
+def named_sampler(name: str, pixels: int = PIXELS) -> Sampler:
+    if canonical(name) not in PRIORS:
+        raise InputError(
+            f"There is no prior or file named {name!r}. Use one of {', '.join(PRIORS)}, "
+            "or a file of conductivity images."
+        )
+    return partial(PRIORS[canonical(name)], pixels=pixels)
+
+
+def generator(seed: int, purpose: str, index: int) -> np.random.Generator:
+    """The random numbers of one sample or step, which no other purpose shares.
+
+    So a dataset never holds a model's training bodies, whatever the two seeds.
+    """
+    if seed < 0:
+        raise InputError(f"The seed is {seed}. Give a whole number from 0.")
+    stream = int.from_bytes(purpose.encode(), "little")
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, stream)))
+
+
+@dataclass(frozen=True)
+class Draws:
+    """`count` images from a sampler, drawn when sliced. Image i depends on the seed and i alone."""
+
+    sampler: Sampler
+    count: int
+    seed: int
+    purpose: str = "bodies"
+
+    def _draw(self, index: int) -> np.ndarray:
+        return np.asarray(self.sampler(generator(self.seed, self.purpose, index)))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self.count, *self._draw(0).shape)
+
+    def __getitem__(self, frames: slice, /) -> np.ndarray:
+        images = [self._draw(index) for index in range(*frames.indices(self.count))]
+        if len({image.shape for image in images}) > 1:
+            raise InputError("The sampler drew images of different shapes. Draw one shape only.")
+        return np.stack(images)
