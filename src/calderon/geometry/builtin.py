@@ -5,7 +5,7 @@ on the right. Rings whose geometry no file states have electrode 1 at the top, r
 have electrodes a third as wide as their spacing.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -26,6 +26,38 @@ def dipoles(count: int, plus: np.ndarray, minus: np.ndarray) -> np.ndarray:
     """Rows with +1 at `plus` and -1 at `minus`, counted from 0 and round the ring."""
     unit = np.eye(count)
     return unit[plus % count] - unit[minus % count]
+
+
+def usual_protocols(count: int, size: int, current: float) -> Iterator[tuple[str, Protocol]]:
+    """The protocols in common use that give `size` values on `count` electrodes, likeliest first."""
+    spans = [(0, 0), (count // 2 - 1, 0)]
+    for skip in range(1, count // 2):
+        spans += [(skip, skip), (skip, 0), (0, skip)]
+    for drive, measure in dict.fromkeys(spans):
+        on_driven = len({j % count for j in (0, drive + 1, -measure - 1, drive - measure)})
+        if size in (count * count, count * (count - on_driven)):
+            yield (
+                f"{_span_name(drive, count)} drive and {_span_name(measure, count)} measurement",
+                Protocol.pairs(
+                    count,
+                    drive_skip=drive,
+                    measure_skip=measure,
+                    driven=size == count * count,
+                    current=current,
+                ),
+            )
+    if 2 * size == count * (count - 3):
+        full = Protocol.pairs(count, rotating=False, current=current)
+        upper = full.meters.argmin(1) > full.currents.argmax(1)
+        half = Protocol(currents=full.currents[upper], meters=full.meters[upper])
+        yield "adjacent drive and measurement without reciprocal values", half
+    if size == count * (count - 1):
+        angles = 2 * np.pi * np.arange(1, count + 1) / count
+        yield "trigonometric drive", Protocol.trigonometric(angles, current=current)
+
+
+def _span_name(skip: int, count: int) -> str:
+    return "adjacent" if not skip else "opposite" if 2 * skip + 2 == count else f"skip-{skip}"
 
 
 def _ktc2023() -> Instrument:
@@ -84,11 +116,8 @@ def _sciospec() -> Instrument:
 
 
 def _trigonometric(name: str, count: int) -> Instrument:
-    ring = usual_ring(count)
-    protocol = Protocol.trigonometric(
-        2 * np.pi * np.arange(1, count + 1) / count, current=NOMINAL_CURRENT
-    )
-    return Instrument(name=name, electrodes=ring, protocol=protocol, calibrated=False)
+    _, protocol = next(usual_protocols(count, count * (count - 1), NOMINAL_CURRENT))
+    return Instrument(name=name, electrodes=usual_ring(count), protocol=protocol, calibrated=False)
 
 
 def _generic(count: int) -> dict[str, Callable[[], Instrument]]:

@@ -8,12 +8,32 @@ import numpy as np
 from calderon.runtime.errors import InputError
 
 MAX_ELECTRODES = 256
+MAX_ENTRIES = 2**24
+"""Values in a frame times electrodes."""
+
+
+def check_protocol_size(values: int, electrodes: int) -> None:
+    """Refuse a protocol that would not fit in memory, before it is built."""
+    if electrodes > MAX_ELECTRODES or values * electrodes > MAX_ENTRIES:
+        raise InputError(
+            f"A frame of {values} values on {electrodes} electrodes is too large. Use at most "
+            f"{MAX_ELECTRODES} electrodes, and at most {MAX_ENTRIES} values times electrodes."
+        )
 
 
 def _freeze(value: object, name: str, array: np.ndarray) -> None:
     array = np.array(array, float)
     array.flags.writeable = False
     object.__setattr__(value, name, array)
+
+
+def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """`np.unique` over rows, which sorts slowly, after hashing away the repeats."""
+    seen: dict[bytes, int] = {}
+    labels = np.array([seen.setdefault(row.tobytes(), len(seen)) for row in rows + 0.0])
+    firsts = np.frombuffer(b"".join(seen)).reshape(len(seen), -1)
+    distinct, ranks = np.unique(firsts, axis=0, return_inverse=True)
+    return distinct, ranks[labels]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -34,7 +54,9 @@ class Electrodes:
         if self.centres.ndim != 1 or not 2 <= self.count <= MAX_ELECTRODES:
             raise InputError(f"A ring has 2 to {MAX_ELECTRODES} electrodes, not {self.count}.")
         if self.widths.shape != self.centres.shape:
-            raise InputError(f"{self.count} electrodes have {self.widths.size} widths: give one each.")
+            raise InputError(
+                f"{self.count} electrodes have {self.widths.size} widths: give one each."
+            )
         order = np.argsort(self.centres % (2 * np.pi))
         pitches = (np.roll(self.centres[order], -1) - self.centres[order]) % (2 * np.pi)
         gaps = pitches - (self.widths[order] + np.roll(self.widths[order], -1)) / 2
@@ -91,6 +113,7 @@ class Protocol:
     @classmethod
     def crossing(cls, currents: np.ndarray, meters: np.ndarray) -> "Protocol":
         """Every meter (rows) under each current (rows), one current after another."""
+        check_protocol_size(len(currents) * len(meters), max(currents.shape[1], meters.shape[1]))
         return cls(
             currents=np.repeat(currents, len(meters), axis=0),
             meters=np.tile(meters, (len(currents), 1)),
@@ -147,18 +170,52 @@ class Protocol:
     @cached_property
     def distinct_currents(self) -> tuple[np.ndarray, np.ndarray]:
         """The different current patterns as rows, and which one each value has."""
-        return np.unique(self.currents + 0.0, axis=0, return_inverse=True)
+        return _distinct(self.currents)
 
     @cached_property
     def distinct_meters(self) -> tuple[np.ndarray, np.ndarray]:
         """The different measurement patterns as rows, and which one each value has."""
-        return np.unique(self.meters + 0.0, axis=0, return_inverse=True)
+        return _distinct(self.meters)
 
     @cached_property
     def on_driven(self) -> np.ndarray:
         """Which values are measured on an electrode that carries current."""
         products = np.abs(self.currents * self.meters)
         return products.max(1) > 1e-6 * np.abs(self.currents).max(1)
+
+    @cached_property
+    def drives(self) -> np.ndarray:
+        """Which injection each value belongs to, counted in the order of their first values."""
+        which = self.distinct_currents[1]
+        runs = np.r_[0, np.cumsum(np.diff(which) != 0)]
+        if 2 * runs[-1] < self.size:  # A current that is injected twice counts twice.
+            return runs
+        return np.argsort(np.argsort(np.unique(which, return_index=True)[1]))[which]
+
+    @cached_property
+    def paired(self) -> bool:
+        """Whether current always flows between just two electrodes."""
+        return bool((np.count_nonzero(self.distinct_currents[0], axis=1) == 2).all())
+
+    @cached_property
+    def single_ended(self) -> bool:
+        """Whether each value is one electrode's potential against the mean of several."""
+        meters = self.distinct_meters[0]
+        return bool(((meters > 0).sum(1) == 1).all() and ((meters < 0).sum(1) > 1).all())
+
+    def centred(self, values: np.ndarray) -> np.ndarray:
+        """Values (..., values) less the mean of those in the same injection that are not NaN."""
+        members = np.eye(self.drives.max() + 1)[self.drives]
+        known = np.isfinite(values)
+        means = np.where(known, values, 0) @ members / np.maximum(known @ members, 1)
+        return values - means[..., self.drives]
+
+    def against_mean(self, kept: np.ndarray) -> "Protocol":
+        """The single-ended protocol whose values are `centred` on those that are `kept`."""
+        own = np.eye(self.meters.shape[1])[self.meters.argmax(1)]
+        meters = self.centred(np.where(kept, own.T, np.nan)).T
+        usable = np.abs(np.nan_to_num(meters)).any(1, keepdims=True)
+        return Protocol(currents=self.currents, meters=np.where(usable, meters, self.meters))
 
     def touching(self, electrodes: np.ndarray | list[int]) -> np.ndarray:
         """Which values drive or measure one of `electrodes`, counted from 0."""

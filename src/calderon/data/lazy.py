@@ -1,0 +1,96 @@
+"""Arrays that stay in their files until a slice is asked for."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from calderon.data.measurement import Frames
+
+BLOCK_VALUES = 2**20
+"""How many numbers are held at a time."""
+
+
+@dataclass(frozen=True, eq=False)
+class LazyArray:
+    """An array on disk. `fetch` takes one slice for each axis."""
+
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    fetch: Callable[[tuple[slice, ...]], np.ndarray]
+
+    def __getitem__(self, key: slice | tuple[slice, ...], /) -> np.ndarray:
+        key = key if isinstance(key, tuple) else (key,)
+        return self.fetch(key + (slice(None),) * (len(self.shape) - len(key)))
+
+    @property
+    def T(self) -> "LazyArray":
+        return LazyArray(self.shape[::-1], self.dtype, lambda key: self.fetch(key[::-1]).T)
+
+
+Array = np.ndarray | LazyArray
+
+
+def in_file(
+    file: Path | IO[bytes],
+    dtype: DTypeLike,
+    shape: tuple[int, ...],
+    offset: int = 0,
+    strides: tuple[int, ...] | None = None,
+) -> LazyArray:
+    """Raw numbers in a file. Each slice maps it afresh, so that no page stays resident."""
+
+    def fetch(key: tuple[slice, ...]) -> np.ndarray:
+        mapping = np.memmap(file, mode="r")
+        return np.ndarray(shape, dtype, mapping, offset, strides)[key].copy()
+
+    return LazyArray(shape, np.dtype(dtype), fetch)
+
+
+@dataclass(frozen=True, eq=False)
+class LazyFrames:
+    """Frames that `fetch` makes from a range of frame numbers."""
+
+    shape: tuple[int, ...]
+    fetch: Callable[[range], np.ndarray]
+
+    def __getitem__(self, frames: slice, /) -> np.ndarray:
+        numbers = range(self.shape[0])[frames]
+        if not numbers:
+            return np.empty((0, *self.shape[1:]))
+        return self.fetch(numbers) if numbers.step > 0 else self.fetch(numbers[::-1])[::-1]
+
+
+def mapped(
+    frames: Frames, change: Callable[[np.ndarray], np.ndarray], numbers: range | None = None
+) -> Frames:
+    """`change` applied to blocks of `frames`, or of those in `numbers`, when they are read."""
+    kept = range(frames.shape[0]) if numbers is None else numbers
+
+    def fetch(wanted: range) -> np.ndarray:
+        source = kept[wanted.start : wanted.stop : wanted.step]
+        return change(frames[source.start : source.stop : source.step])
+
+    return LazyFrames((len(kept), *fetch(range(1)).shape[1:]), fetch)
+
+
+def settled(frames: Frames) -> Frames:
+    """An array if the frames are few, so that their faults show at once; otherwise as given."""
+    return frames[:] if math.prod(frames.shape) <= BLOCK_VALUES else frames
+
+
+def blocks(frames: Frames) -> Iterator[np.ndarray]:
+    """All the frames, a bounded number at a time."""
+    size = max(1, BLOCK_VALUES // math.prod(frames.shape[1:]))
+    return (frames[start : start + size] for start in range(0, frames.shape[0], size))
+
+
+def spaced(frames: Frames, count: int) -> np.ndarray:
+    """At most `count` frames, spread evenly from the first to the last."""
+    total = frames.shape[0]
+    numbers = np.linspace(0, total - 1, min(count, total)).round().astype(int)
+    return np.concatenate([frames[number : number + 1] for number in numbers])

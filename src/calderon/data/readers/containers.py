@@ -1,0 +1,255 @@
+"""The named variables of NumPy, HDF5, MATLAB and PyTorch files. Nothing is unpickled freely."""
+
+import math
+import struct
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+from calderon.data.lazy import BLOCK_VALUES, Array, LazyArray, in_file
+from calderon.runtime.errors import InputError
+
+Variables = dict[str, Any]
+"""Arrays, strings, and MATLAB structs as dictionaries or lists of them."""
+
+FORMAT_VERSION = 1
+MAX_LOADED_BYTES = 2**30
+"""The most that is taken from a file that cannot be read in slices."""
+
+BARE = ""
+"""The name of an array that has none."""
+
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_MAX_NODES = 100_000
+
+
+@contextmanager
+def _parsing(kind: str) -> Iterator[None]:
+    """The libraries report damage with every kind of exception."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    except InputError:
+        raise
+    except Exception as error:
+        reason = str(error).strip().partition("\n")[0][:80] or type(error).__name__
+        raise InputError(
+            f"This {kind} file is damaged or cut short ({reason}). Copy or save it again."
+        ) from error
+
+
+def _check_size(size: int) -> None:
+    if size > MAX_LOADED_BYTES:
+        raise InputError(
+            f"It holds {size / 2**30:.1f} GiB that can only be read whole, and the limit is 1 GiB. "
+            "Save it as .h5, .npy, uncompressed .npz or MATLAB -v7.3, which are read in slices."
+        )
+
+
+def _npy(stream: IO[bytes], size: int, path: Path, start: int | None) -> Array:
+    """One .npy stream of `size` bytes, which lies uncompressed at `start` in `path` if given."""
+    header = np.lib.format
+    old = header.read_magic(stream) == (1, 0)
+    shape, fortran, dtype = (header.read_array_header_1_0 if old else header.read_array_header_2_0)(
+        stream
+    )
+    if dtype.hasobject:
+        raise InputError("It holds pickled Python objects, which are unsafe. Save plain arrays.")
+    needed = math.prod(shape) * dtype.itemsize
+    if not 0 <= needed <= size - stream.tell():
+        raise ValueError(f"an array of shape {shape} has only {size - stream.tell()} bytes")
+    stored = shape[::-1] if fortran else shape
+    array: Array
+    if start is not None and math.prod(shape) > BLOCK_VALUES:
+        array = in_file(path, dtype, stored, start + stream.tell())
+    else:
+        _check_size(needed)
+        array = np.frombuffer(stream.read(needed), dtype).reshape(stored)
+    return array.T if fortran else array
+
+
+def _npz(path: Path, archive: zipfile.ZipFile) -> Variables:
+    members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
+    if not members:
+        raise InputError("This zip file holds no NumPy arrays. Unpack it, or save a sheet as CSV.")
+    _check_size(sum(member.file_size for member in members if member.compress_type))
+    variables = {}
+    with path.open("rb") as file:
+        for member in members:
+            file.seek(member.header_offset + 26)  # The lengths of the local name and extra field.
+            start = sum(struct.unpack("<HH", file.read(4))) + file.tell()
+            with archive.open(member) as stream:
+                variables[member.filename.removesuffix(".npy")] = _npy(
+                    stream, member.file_size, path, None if member.compress_type else start
+                )
+    return variables
+
+
+def _torch(path: Path, zipped: bool) -> Variables:
+    import pickle
+
+    import torch
+
+    if not zipped:
+        _check_size(path.stat().st_size)
+    try:
+        loaded = torch.load(path, map_location="cpu", weights_only=True, mmap=zipped)
+    except pickle.UnpicklingError as error:
+        raise InputError(
+            "It is damaged or holds pickled Python objects, which are unsafe. "
+            "Save a dictionary of tensors."
+        ) from error
+
+    def plain(value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return value
+        return (value.float() if value.dtype == torch.bfloat16 else value).numpy(force=True)
+
+    named = loaded if isinstance(loaded, dict) else {BARE: loaded}
+    return {str(name): plain(value) for name, value in named.items()}
+
+
+def _matlab5(path: Path) -> Variables:
+    from scipy.io import loadmat, whosmat
+
+    _check_size(path.stat().st_size)
+    with path.open("rb") as file:
+        widths = {"single": 4, "logical": 1, "uint8": 1}
+        dense = [entry for entry in whosmat(file) if entry[2] != "sparse"]
+        _check_size(sum(math.prod(shape) * widths.get(kind, 8) for _, shape, kind in dense))
+        variables = loadmat(file, simplify_cells=True)
+    return {name: value for name, value in variables.items() if not name.startswith("__")}
+
+
+def _dataset(node: Any) -> Array:
+    split = node.dtype.names == ("real", "imag")
+    if node.chunks:
+        _check_size(math.prod(node.chunks) * node.dtype.itemsize)
+
+    def fetch(key: tuple[slice, ...]) -> np.ndarray:
+        with _parsing("HDF5"):
+            values = np.asarray(node[key])
+        return values["real"] + 1j * values["imag"] if split else values
+
+    if not node.shape:
+        return fetch(())
+    return LazyArray(node.shape, np.dtype(complex) if split else node.dtype, fetch)
+
+
+def _hdf5(path: Path, matlab: bool) -> Variables:
+    import h5py
+    from scipy.sparse import csc_array
+
+    file = h5py.File(path, "r", locking=False)  # Its lazy arrays keep it open.
+    budget = iter(range(_MAX_NODES))
+
+    def convert(node: Any) -> Any:
+        if next(budget, None) is None:
+            raise InputError(f"It has over {_MAX_NODES} variables. Save the data on its own.")
+        if "MATLAB_sparse" in node.attrs:
+            starts, rows = whole(_dataset(node["jc"])), int(node.attrs["MATLAB_sparse"])
+            entries = whole(_dataset(node["data"])), whole(_dataset(node["ir"])), starts
+            return csc_array(entries, shape=(rows, len(starts) - 1))
+        if isinstance(node, h5py.Group):
+            fields = {name: convert(node[name]) for name in node if not name.startswith("#")}
+            listed = fields and all(isinstance(field, list) for field in fields.values())
+            if listed and node.attrs.get("MATLAB_class") == b"struct":
+                rows_of_fields = zip(*fields.values(), strict=False)
+                return [dict(zip(fields, row, strict=True)) for row in rows_of_fields]
+            return fields
+        array = _dataset(node)
+        if h5py.check_dtype(ref=node.dtype):
+            return [convert(file[link]) for link in whole(array).ravel()]
+        if node.attrs.get("MATLAB_class") == b"char":
+            return "".join(map(chr, whole(array).ravel()))
+        return array.T if matlab else array
+
+    # Only MATLAB's structs are worth descending into.
+    names = [name for name in file if matlab or isinstance(file.get(name), h5py.Dataset)]
+    return dict(file.attrs) | {name: convert(file[name]) for name in names if name[0] != "#"}
+
+
+def _open(path: Path, head: bytes) -> Variables | None:
+    if head.startswith(b"\x93NUMPY"):
+        with _parsing("NumPy"), path.open("rb") as file:
+            return {BARE: _npy(file, path.stat().st_size, path, 0)}
+    if head.startswith(b"PK\x03\x04"):
+        with _parsing("NumPy or PyTorch"), zipfile.ZipFile(path) as archive:
+            if not any(name.endswith("/data.pkl") for name in archive.namelist()):
+                return _npz(path, archive)
+            _check_size(sum(item.file_size for item in archive.infolist() if item.compress_type))
+            return _torch(path, zipped=True)
+    if head.startswith(b"\x80\x02\x8a\x0a"):
+        with _parsing("PyTorch"):
+            return _torch(path, zipped=False)
+    if head.startswith(_HDF5) or head[512:].startswith(_HDF5):
+        with _parsing("HDF5"):
+            return _hdf5(path, matlab=head.startswith(b"MATLAB"))
+    if head.startswith(b"MATLAB") and (b"MAT-file" in head[:32] or b"\0" in head):
+        with _parsing("MATLAB"):
+            return _matlab5(path)
+    return None
+
+
+def open_container(path: Path, head: bytes) -> Variables | None:
+    """The variables of the file that starts with `head`, or None if it is no such file."""
+    variables = _open(path, head)
+    if variables and "format_version" in variables:
+        check_version(whole(numbers(variables, "format_version")).tolist())
+    return variables
+
+
+def check_version(version: object) -> None:
+    """Refuse a file that a later calderon wrote."""
+    while isinstance(version, list) and len(version) == 1:
+        version = version[0]
+    if not isinstance(version, int | float) or not 1 <= version <= FORMAT_VERSION:
+        raise InputError(
+            f"Its format_version is {version!r:.20}, but this calderon reads version "
+            f"{FORMAT_VERSION}. Upgrade calderon."
+        )
+
+
+def whole(array: Array) -> np.ndarray:
+    """All of an array that ought to be small."""
+    _check_size(math.prod(array.shape) * array.dtype.itemsize)
+    return array if isinstance(array, np.ndarray) else array[:]
+
+
+def is_numeric(value: object) -> bool:
+    return isinstance(value, Array) and value.dtype.kind in "iufc"
+
+
+def numbers(variables: Variables, name: str) -> Array:
+    """The variable `name` as a dense array with at least one number."""
+    value = variables.get(name)
+    if isinstance(value, int | float | np.number):
+        value = np.asarray(value)
+    elif value is not None and hasattr(value, "toarray"):
+        _check_size(8 * math.prod(value.shape))
+        with _parsing("MATLAB"):
+            value = value.tocsc()
+            value.check_format()
+            value = value.toarray()
+    if not isinstance(value, Array) or not is_numeric(value) or not math.prod(value.shape):
+        called = f"`{name}`" if name else "Its array"
+        raise InputError(f"{called} is missing, empty or not numbers. Save it as a numeric array.")
+    return value
+
+
+def text(variables: Variables, name: str) -> str:
+    """The variable `name` as a string."""
+    value = variables[name]
+    if isinstance(value, Array) and math.prod(value.shape) == 1:
+        value = whole(value).item()
+    return value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+
+
+def listing(variables: Variables) -> str:
+    """The first few names, for a message."""
+    return ", ".join(f"{name!r:.40}" for name in list(variables)[:8]) or "nothing"

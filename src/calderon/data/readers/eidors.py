@@ -1,0 +1,101 @@
+"""EIDORS structs in MATLAB files: `meas`, with the `stimulation` and electrodes of a model."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from calderon.data.lazy import mapped
+from calderon.data.readers.containers import Variables, numbers, whole
+from calderon.data.readers.recording import Recording
+from calderon.geometry.builtin import usual_ring
+from calderon.geometry.instrument import Electrodes, Instrument, Protocol, check_protocol_size
+from calderon.runtime.errors import InputError
+
+
+def _structs(value: Any, field: str) -> list[Variables]:
+    """`value` as an array of structs that have `field`; empty if it is anything else."""
+    items = value if isinstance(value, list) else [value]
+    return items if all(isinstance(item, dict) and field in item for item in items) else []
+
+
+def _search(variables: Variables, field: str, depth: int = 3) -> Iterator[list[Variables]]:
+    for value in variables.values():
+        if found := _structs(value, field):
+            yield found
+        elif isinstance(value, dict) and depth:
+            yield from _search(value, field, depth - 1)
+
+
+def with_measurements(variables: Variables) -> Variables:
+    """The variables, with each data struct replaced by its `meas` as (frames, values)."""
+    unpacked = dict(variables)
+    for name, value in variables.items():
+        if structs := _structs(value, "meas"):
+            parts = [np.atleast_2d(whole(numbers(item, "meas")).T) for item in structs]
+            if len({part.shape[1:] for part in parts}) > 1:
+                raise InputError(f"The frames in `{name}` differ in length. Save one protocol.")
+            unpacked[name] = np.concatenate(parts)
+    return unpacked
+
+
+def holds_model(variables: Variables) -> bool:
+    return any(_search(variables, "elems"))
+
+
+def _protocol(stimulation: list[Variables]) -> Protocol:
+    currents = [whole(numbers(item, "stim_pattern")).real.ravel() for item in stimulation]
+    meters = [np.atleast_2d(whole(numbers(item, "meas_pattern")).real) for item in stimulation]
+    count = len(currents[0])
+    if {row.shape for row in currents} | {rows.shape[1:] for rows in meters} != {(count,)}:
+        raise InputError(f"Not every stimulation has {count} electrodes. Save one protocol.")
+    repeats = [len(rows) for rows in meters]
+    check_protocol_size(sum(repeats), count)
+    return Protocol(currents=np.repeat(currents, repeats, axis=0), meters=np.concatenate(meters))
+
+
+def _electrodes(model: Variables, count: int) -> Electrodes | None:
+    """The model's electrodes, each at its direction from the middle of them all."""
+    listed = _structs(model["electrode"], "nodes")
+    if len(listed) != count or "nodes" not in model:
+        return None
+    nodes = whole(numbers(model, "nodes")).real
+    owned = [whole(numbers(item, "nodes")).real.ravel() - 1 for item in listed]
+    valid = np.isin(np.concatenate(owned), np.arange(len(nodes))).all()
+    if nodes.ndim != 2 or nodes.shape[1] < 2 or not valid:
+        raise InputError("The model's electrodes name nodes that it lacks. Save it again.")
+    points = nodes[:, 0] + 1j * nodes[:, 1]
+    middle = complex(*(nodes[:, :2].min(0) + nodes[:, :2].max(0)) / 2)
+    patches = [points[indices.astype(int)] - middle for indices in owned]
+    centres = np.angle([patch.mean() for patch in patches])
+    widths = np.array([np.ptp(np.angle(patch * patch.mean().conj())) for patch in patches])
+    # A point electrode has infinite impedance, so it gets a tenth of the spacing.
+    return Electrodes(centres=centres, widths=np.maximum(widths, 0.2 * np.pi / count))
+
+
+def with_stimulation(recording: Recording, variables: Variables) -> Recording:
+    """The recording with the instrument of the file's model, if the file has a stimulation."""
+    stimulation = next(_search(variables, "stim_pattern"), None)
+    if stimulation is None:
+        return recording
+    protocol = _protocol(stimulation)
+    count, size = protocol.currents.shape[1], recording.values.shape[1]
+    model = next(_search(variables, "electrode"), [None])[0]
+    if size != protocol.size:
+        selects = model is not None and "meas_select" in model
+        kept = whole(numbers(model, "meas_select")).ravel() != 0 if model and selects else None
+        if kept is None or (len(kept), kept.sum()) != (size, protocol.size):
+            raise InputError(
+                f"Its frames have {size} values but its stimulation measures {protocol.size}. "
+                "Save the data with the model that it was measured with."
+            )
+        values, reference = recording.values, recording.reference
+        recording = replace(
+            recording,
+            values=mapped(values, lambda block: block[:, kept]),
+            reference=None if reference is None else mapped(reference, lambda b: b[:, kept]),
+        )
+    electrodes = (model and _electrodes(model, count)) or usual_ring(count)
+    instrument = Instrument(name=f"eidors{count}", electrodes=electrodes, protocol=protocol)
+    return replace(recording, instrument=instrument)

@@ -1,0 +1,114 @@
+"""How much frames look like the homogeneous disk's, whatever their scale, body or bad electrodes.
+
+A thorax changes single values fivefold but keeps their signs and their rough order of size. So
+values are compressed to about their logarithms, and then correlated.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from calderon.forward.electrodes import ElectrodeModel
+from calderon.geometry.instrument import Electrodes, Protocol
+
+FEWEST_VALUES = 10
+"""A correlation of fewer means nothing."""
+
+
+def homogeneous_impedance(electrodes: Electrodes) -> np.ndarray:
+    """Z of the unit disk, coarsely and with a typical contact."""
+    return ElectrodeModel(electrodes, n_modes=1, panels=3).response(0.01).impedance
+
+
+def middle(values: np.ndarray) -> np.ndarray:
+    """The upper median along the last axis, which is kept, of what is not NaN; quickly."""
+    place = np.isfinite(values).sum(-1, keepdims=True) // 2
+    return np.take_along_axis(np.sort(values), place.clip(max=values.shape[-1] - 1), -1)
+
+
+def typical_size(values: np.ndarray) -> np.ndarray:
+    """The median size of the values that are neither zero nor NaN."""
+    return middle(np.where(values == 0, np.nan, np.abs(values)))
+
+
+def correlations(values: np.ndarray, model: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Of compressed frames (frames, values) with a model, within each of (values, parts).
+
+    A part with too few values gets NaN, and one whose values are all equal gets 0.
+    """
+    known = np.isfinite(values)
+    a, b = (
+        np.nan_to_num(np.arcsinh(side / typical_size(side))).clip(-5, 5)
+        for side in (values, np.where(known, model, np.nan))
+    )
+    count, *sums = np.stack([known, a, b, a * a, b * b, a * b]) @ parts.astype(float)
+    a, b, aa, bb, ab = sums / np.maximum(count, 1)
+    found = (ab - a * b) / np.sqrt((np.abs(aa - a * a) + 1e-9) * (np.abs(bb - b * b) + 1e-9))
+    return np.where(count >= FEWEST_VALUES, found, np.nan)
+
+
+@dataclass(frozen=True, eq=False)
+class Template:
+    """What a protocol measures on the homogeneous disk, and through which electrodes."""
+
+    protocol: Protocol
+    impedance: np.ndarray
+
+    @cached_property
+    def model(self) -> np.ndarray:
+        return self.levelled(self.protocol.voltages(self.impedance))
+
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """Which electrodes each value is measured on, shape (values, electrodes)."""
+        weights = np.abs(self.protocol.meters)
+        return weights > weights.max(1, keepdims=True) / 2
+
+    @cached_property
+    def sources(self) -> np.ndarray:
+        """Which two electrodes drive each value. Where all share the current, none stands out."""
+        return (self.protocol.currents != 0) & self.protocol.paired
+
+    @cached_property
+    def touches(self) -> np.ndarray:
+        return self.probes | self.sources
+
+    @cached_property
+    def idle(self) -> np.ndarray:
+        """The values that are not measured on a source, or all if there are too few such."""
+        idle = ~(self.probes & self.sources).any(1)
+        return idle | (idle.sum() < 2 * FEWEST_VALUES)
+
+    def levelled(self, values: np.ndarray) -> np.ndarray:
+        """Potentials against each injection's median, which no wild electrode shifts."""
+        if not self.protocol.single_ended:
+            return values
+        values = values.copy()
+        for drive in range(self.protocol.drives.max() + 1):
+            part = values[..., self.protocol.drives == drive]
+            values[..., self.protocol.drives == drive] = part - (middle(part) - middle(-part)) / 2
+        return values
+
+    def trimmed(self, values: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's correlation without the electrodes that harm it most, and those.
+
+        Two are left out, or one from a small ring. The first is chosen again, because an
+        electrode between two dead ones looks as bad as they do.
+        """
+        frames, others = np.arange(len(values)), ~self.touches
+        worst: list[np.ndarray] = []
+        for _ in range(3 if others.shape[1] >= 12 else 1):
+            kept = np.where(others.T[worst[-1]], values, np.nan) if worst else values
+            found = np.nan_to_num(correlations(kept, model, others))
+            worst.append(np.abs(found).argmax(1))
+        return found[frames, worst[-1]], np.transpose(worst[-2:])
+
+    def likeness(self, values: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`trimmed`, on the idle values, or on all where noise drowns those."""
+        found, suspects = self.trimmed(np.where(self.idle, values, np.nan), model)
+        if self.idle.all() or np.abs(found).max() > 0.9:
+            return found, suspects
+        whole, others = self.trimmed(values, model)
+        better = np.abs(whole) > np.abs(found)
+        return np.where(better, whole, found), np.where(better[:, None], others, suspects)
