@@ -1,5 +1,6 @@
 """The Neumann-to-Dirichlet matrix of the unit disk."""
 
+import threading
 from functools import lru_cache
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy import sparse
 
 from calderon.forward.schur import SchurSolver
 from calderon.geometry.fourier import arc_means, unit_ntd
-from calderon.geometry.grids import Resampler, pixel_axis, pixel_means
+from calderon.geometry.grids import Resampler, nearest_pixels, pixel_axis, pixel_means
 from calderon.geometry.mesh import square_mesh, square_to_disk
 from calderon.runtime.errors import InputError
 
@@ -98,7 +99,7 @@ def _inside(shape: tuple[int, ...]) -> np.ndarray:
 
 def check_conductivity(images: np.ndarray) -> None:
     """Refuse images (samples, rows, columns) that are no conductivity somewhere in the disk."""
-    if images.ndim != 3 or not MIN_PIXELS <= min(images.shape[1:]) or np.iscomplexobj(images):
+    if images.ndim != 3 or not min(images.shape[1:]) >= MIN_PIXELS or np.iscomplexobj(images):
         raise InputError(
             f"An array of shape {images.shape} and type {images.dtype} is not a set of images. "
             f"Give real (frames, rows, columns), with at least {MIN_PIXELS} pixels a side."
@@ -118,7 +119,7 @@ def check_conductivity(images: np.ndarray) -> None:
 
 @lru_cache(8)
 def _rim_sampler(shape: tuple[int, ...]) -> Resampler:
-    return pixel_means(np.tile(np.exp(2j * np.pi * np.arange(128) / 128), (4, 1)), shape)
+    return nearest_pixels(np.exp(2j * np.pi * np.arange(128) / 128), shape)
 
 
 def rim_conductivity(images: np.ndarray) -> np.ndarray:
@@ -127,7 +128,18 @@ def rim_conductivity(images: np.ndarray) -> np.ndarray:
     return rim[:, 0] * np.exp(np.log(rim / rim[:, :1]).mean(1))
 
 
-@lru_cache(4)
-def fast_solver(grid: int, n_modes: int) -> DiskSolver:
-    """A shared single-precision solver, whose rounding is below its discretization error."""
-    return DiskSolver(grid, n_modes, np.float32)
+_shared = lru_cache(6)(DiskSolver)
+_planning = threading.Lock()
+
+
+def disk_solver(grid: int, n_modes: int, images: np.ndarray | None = None) -> DiskSolver:
+    """A shared solver: in single precision where that rounds less than the grid errs.
+
+    Rounding grows with the grid and with how much more than their rim `images` conduct.
+    """
+    single = grid <= 128
+    if single and images is not None:
+        check_conductivity(images)
+        single = bool((images.max((1, 2)) <= 200 * rim_conductivity(images)).all())
+    with _planning:
+        return _shared(grid, n_modes, np.float32 if single else np.float64)

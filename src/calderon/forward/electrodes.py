@@ -43,15 +43,21 @@ class Response:
     density: np.ndarray
     shunting: np.ndarray
 
-    def effective(self, change: np.ndarray) -> np.ndarray:
-        """(I + ΔR S)⁻¹ ΔR: what is left of ΔR = R(γ) - R(1) under the electrodes' shunting."""
-        system = np.eye(len(self.shunting), dtype=change.dtype)
-        return np.linalg.solve(system + change @ self.shunting.astype(change.dtype), change)
+    def impedance_change(self, change: np.ndarray, density: np.ndarray | None = None) -> np.ndarray:
+        """ΔZ = Pᵀ (I + ΔR S)⁻¹ ΔR P, for matrices ΔR = R(γ) - R(1) of shape (..., 2J, 2J).
 
-    def impedance_change(self, change: np.ndarray) -> np.ndarray:
-        """ΔZ = Pᵀ (I + ΔR S)⁻¹ ΔR P, for matrices ΔR of shape (..., 2J, 2J)."""
-        density = self.density.astype(change.dtype)
-        return density.T @ self.effective(change) @ density
+        `density` stands in for P, to move the electrodes a little for each matrix.
+        """
+        density = (self.density if density is None else density).astype(change.dtype)
+        system = change @ self.shunting.astype(change.dtype)
+        system += np.eye(len(self.shunting), dtype=change.dtype)
+        return density.mT @ np.linalg.solve(system, change @ density)
+
+    @property
+    def density_slope(self) -> np.ndarray:
+        """The derivative of each column of P by its own electrode's angle, to leading order."""
+        cosines, sines = np.split(self.density, 2)
+        return np.r_[-sines, cosines] * frequencies(len(sines))[:, None]
 
 
 class ElectrodeModel:

@@ -144,7 +144,9 @@ def make_plan(mesh: Mesh, ports: sparse.csr_array, ground: int) -> Plan:
     high, low = np.maximum(corner[:, a], corner[:, b]), np.minimum(corner[:, a], corner[:, b])
     cell = np.nonzero(free)[0]
     coupling = ports.tocoo()
-    node, port, weight = (part[coupling.row != ground] for part in (*coupling.coords, coupling.data))
+    node, port, weight = (
+        part[coupling.row != ground] for part in (*coupling.coords, coupling.data)
+    )
     home = offsets[eliminated_at[node]] + (first[node] >> eliminated_at[node])
     owner = np.r_[leaf[cell], home]
     slots = np.r_[

@@ -69,31 +69,18 @@ class Resampler:
         return out.reshape(len(values), *self.shape)
 
 
-def _bilinear(
-    row: np.ndarray, column: np.ndarray, shape: tuple[int, int]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Taps at fractional indices. Rows wrap round, as angles do."""
-    top, left = np.floor(row).astype(int), np.clip(column.astype(int), 0, shape[1] - 2)
-    down, across = row - top, np.clip(column - left, 0, 1)
-    sources = [(top + i) % shape[0] * shape[1] + left + j for i in (0, 1) for j in (0, 1)]
-    weights = [a * b for a in (1 - down, down) for b in (1 - across, across)]
-    return np.stack(sources), np.stack(weights)
+def pixel_means(points: np.ndarray, shape: tuple[int, ...], radius: float = 1.0) -> Resampler:
+    """The mean, over the first axis of `points`, of the nearest pixels within `radius`."""
+    rows, columns = shape
+    limit = radius - np.hypot(1 / (rows - 1), 1 / (columns - 1))
+    points = points * (limit / np.maximum(np.abs(points), limit)) + 1 + 1j
+    row, column = np.rint(points.imag * (rows - 1) / 2), np.rint(points.real * (columns - 1) / 2)
+    return Resampler.from_taps(row * columns + column, np.full(row.shape, 1 / len(row)))
 
 
-def _pixel_indices(
-    points: np.ndarray, shape: tuple[int, ...], reach: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """Fractional indices of points, pulled in until all within `reach` pixels is in the disk."""
-    limit = 1 - reach * np.hypot(2 / (shape[0] - 1), 2 / (shape[1] - 1))
-    points = points * (limit / np.maximum(np.abs(points), limit))
-    return (points.imag + 1) * (shape[0] - 1) / 2, (points.real + 1) * (shape[1] - 1) / 2
-
-
-def pixel_means(points: np.ndarray, shape: tuple[int, ...]) -> Resampler:
-    """The mean, over the first axis of `points`, of the nearest pixels inside the disk."""
-    row, column = _pixel_indices(points, shape, reach=0.5)
-    sources = np.rint(row).astype(int) * shape[1] + np.rint(column).astype(int)
-    return Resampler.from_taps(sources, np.full(sources.shape, 1 / len(sources)))
+def nearest_pixels(points: np.ndarray, shape: tuple[int, ...], radius: float = 1.0) -> Resampler:
+    """The pixel within `radius` that is nearest to each point."""
+    return pixel_means(np.stack([points] * 4), shape, radius)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -116,19 +103,14 @@ class PolarGrid:
         edges = np.clip(np.arange(self.rings + 1) - 0.5, 0, self.rings - 1)
         return np.pi * np.diff((edges * self.radius / (self.rings - 1)) ** 2) / self.angles
 
-    def from_pixels(self, pixels: int) -> Resampler:
-        """Sample images on this grid, using no pixel beyond its radius."""
-        limit = self.radius - 2 * np.sqrt(2) / (pixels - 1)
-        points = self.points * (limit / np.maximum(np.abs(self.points), limit))
-        indices = _pixel_indices(points, (pixels, pixels), reach=0)
-        return Resampler.from_taps(*_bilinear(*indices, (pixels, pixels)))
-
     def to_points(self, points: np.ndarray) -> Resampler:
-        """Evaluate functions on this grid at any points; they are zero beyond its radius."""
+        """Interpolate functions on this grid at any points; they are zero beyond its radius."""
         radii = np.abs(points) / self.radius
-        sources, weights = _bilinear(
-            np.angle(points) * self.angles / (2 * np.pi),
-            radii * (self.rings - 1),
-            (self.angles, self.rings),
-        )
-        return Resampler.from_taps(sources, weights * (radii < 1))
+        angle, ring = np.angle(points) * self.angles / (2 * np.pi), radii * (self.rings - 1)
+        before, inner = np.floor(angle), np.minimum(np.floor(ring), self.rings - 2)
+        along, outward = angle - before, ring - inner
+        sources = [
+            (before + i) % self.angles * self.rings + inner + j for i in (0, 1) for j in (0, 1)
+        ]
+        weights = [a * b * (radii < 1) for a in (1 - along, along) for b in (1 - outward, outward)]
+        return Resampler.from_taps(np.stack(sources), np.stack(weights))

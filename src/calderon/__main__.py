@@ -1,0 +1,5 @@
+"""`python -m calderon`."""
+
+from calderon.cli.main import main
+
+main()

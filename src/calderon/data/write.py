@@ -1,0 +1,142 @@
+"""Named arrays into .npz, .mat and .h5 files, a batch of frames at a time."""
+
+import math
+import shutil
+import tempfile
+import zipfile
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from itertools import chain
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
+
+import numpy as np
+
+from calderon.data.readers.containers import FORMAT_VERSION
+from calderon.runtime.errors import InputError
+from calderon.runtime.files import PathLike, atomic, check_output
+
+if TYPE_CHECKING:
+    import h5py
+
+ARRAY_SUFFIXES = ".npz", ".mat", ".h5"
+MAX_MAT_BYTES = 2**30
+
+Arrays = Mapping[str, np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Header:
+    """What a file holds beside its frames.
+
+    Attributes:
+        count: Number of frames.
+        arrays: Those that all frames share.
+        attributes: Text and single numbers.
+    """
+
+    count: int
+    arrays: Arrays = field(default_factory=dict)
+    attributes: Mapping[str, str | float] = field(default_factory=dict)
+
+    @property
+    def stamped(self) -> dict[str, str | float]:
+        return {"format_version": FORMAT_VERSION, **self.attributes}
+
+    def write_h5(self, file: "h5py.File") -> None:
+        file.attrs.update(self.stamped)
+        file.update(self.arrays)
+
+
+def _peek(parts: Iterable[Arrays]) -> tuple[Arrays, Iterator[Arrays]]:
+    parts = iter(parts)
+    first = next(parts)
+    return first, chain([first], parts)
+
+
+def gather(
+    parts: Iterable[Arrays], count: int, most_bytes: int, remedy: str
+) -> dict[str, np.ndarray]:
+    """All frames in memory, unless the first part shows that they would exceed `most_bytes`."""
+    first, parts = _peek(parts)
+    size = count * sum(array[:1].nbytes for array in first.values())
+    if size > most_bytes:
+        raise InputError(
+            f"{count} frames would take {size / 2**30:.1f} GiB, and the limit here is "
+            f"{most_bytes / 2**30:g} GiB. {remedy}"
+        )
+    if all(len(array) == count for array in first.values()):
+        return dict(*parts)
+    whole = {name: np.empty((count, *a.shape[1:]), a.dtype) for name, a in first.items()}
+    start = 0
+    for part in parts:
+        for name, array in part.items():
+            whole[name][start : start + len(array)] = array
+        start += len(array)
+    return whole
+
+
+def _write_mat(path: Path, header: Header, parts: Iterable[Arrays]) -> None:
+    from scipy.io import savemat
+
+    frames = gather(
+        parts, header.count, MAX_MAT_BYTES, "Write .h5, which MATLAB reads with h5read."
+    )
+    savemat(path, {**header.stamped, **header.arrays, **frames})
+
+
+def _write_h5(path: Path, header: Header, parts: Iterable[Arrays]) -> None:
+    import h5py
+
+    with h5py.File(path, "w") as file:
+        header.write_h5(file)
+        stores: dict[str, h5py.Dataset] = {}
+        start = 0
+        for part in parts:
+            for name, array in part.items():
+                if array.dtype.kind == "U":
+                    array = np.strings.encode(array).astype(f"S{array.itemsize}")
+                if name not in stores:
+                    stores[name] = file.create_dataset(
+                        name, (header.count, *array.shape[1:]), array.dtype
+                    )
+                stores[name][start : start + len(array)] = array
+            start += len(array)
+
+
+def _write_npz(path: Path, header: Header, parts: Iterable[Arrays]) -> None:
+    first, parts = _peek(parts)
+    with ExitStack() as stack:
+        archive = stack.enter_context(zipfile.ZipFile(path, "w"))
+        for name, value in {**header.stamped, **header.arrays}.items():
+            with archive.open(f"{name}.npy", "w") as member:
+                np.save(member, np.asarray(value))
+        # An archive takes one member at a time, so the frames wait in files of their own.
+        waiting: dict[str, IO[bytes]] = {}
+        for name, array in first.items():
+            waiting[name] = stack.enter_context(tempfile.TemporaryFile(dir=path.parent))
+            description = np.lib.format.header_data_from_array_1_0(np.ascontiguousarray(array))
+            shape = {"shape": (header.count, *array.shape[1:])}
+            np.lib.format.write_array_header_1_0(waiting[name], description | shape)
+        for part in parts:
+            for name, array in part.items():
+                waiting[name].write(
+                    np.ascontiguousarray(array, first[name].dtype).view(np.uint8).data
+                )
+        for name, file in waiting.items():
+            file.seek(0)
+            with file, archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                shutil.copyfileobj(file, member, 2**20)
+
+
+def frames_in(budget: int, shape: tuple[int, ...], most: int) -> int:
+    """How many frames of `shape` to handle at a time: about `budget` numbers, up to `most`."""
+    return int(np.clip(budget // math.prod(shape), 1, most))
+
+
+def write_arrays(path: PathLike, header: Header, parts: Iterable[Arrays]) -> None:
+    """Write consecutive parts of the frames; the suffix picks the format."""
+    suffix = check_output(path, ARRAY_SUFFIXES).suffix.lower()
+    with atomic(path) as scratch:
+        {".npz": _write_npz, ".mat": _write_mat, ".h5": _write_h5}[suffix](scratch, header, parts)

@@ -1,0 +1,55 @@
+"""An instrument on the disk of conductivity 1, in units that all instruments share."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from calderon.forward.electrodes import ElectrodeModel, Response
+from calderon.geometry.instrument import Electrodes, Protocol
+
+
+@dataclass(frozen=True, eq=False)
+class Ring:
+    """Values as they would be with current and measurement patterns of length 1.
+
+    Attributes:
+        contact: Contact impedance, one for all electrodes or one for each.
+    """
+
+    electrodes: Electrodes
+    protocol: Protocol
+    contact: float | np.ndarray
+
+    @cached_property
+    def response(self) -> Response:
+        return ElectrodeModel(self.electrodes).response(self.contact)
+
+    @cached_property
+    def norms(self) -> np.ndarray:
+        """Volts in one unit of each value, at a sheet conductance of 1 S."""
+        patterns = self.protocol.currents, self.protocol.meters
+        return np.prod(np.linalg.norm(patterns, axis=2), axis=0)
+
+    def values(self, impedance: np.ndarray) -> np.ndarray:
+        """Impedance matrices (..., L, L) → frames (..., values)."""
+        return self.protocol.voltages(impedance) / self.norms.astype(impedance.dtype)
+
+    @cached_property
+    def homogeneous(self) -> np.ndarray:
+        return self.values(self.response.impedance)
+
+    @cached_property
+    def contact_effects(self) -> np.ndarray:
+        """How a frame moves with each electrode's contact, to leading order; (L, values)."""
+        products = self.protocol.currents * self.protocol.meters / self.norms[:, None]
+        return (products * self.protocol.on_driven[:, None] / self.electrodes.widths).T
+
+    @cached_property
+    def position_effects(self) -> np.ndarray:
+        """How a frame moves with each electrode's angle, for narrow electrodes; (L, values)."""
+        apart = self.electrodes.centres[:, None] - self.electrodes.centres
+        np.fill_diagonal(apart, np.pi)
+        slopes = -1 / (2 * np.pi * np.tan(apart / 2))
+        currents, meters = self.protocol.currents, self.protocol.meters
+        return (meters * (currents @ slopes.T) + currents * (meters @ slopes.T)).T / self.norms

@@ -1,0 +1,160 @@
+"""Fitting an instrument's own properties to one frame.
+
+The frame is modelled as gain × homogeneous disk + leak × common mode, with a gain for each
+meter and for each current pattern, and a contact impedance for each electrode.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calderon.forward.electrodes import ElectrodeModel
+from calderon.forward.ring import Ring
+from calderon.geometry.instrument import Instrument, Protocol
+from calderon.inverse.ring_encoder import LEAST_VALUES, TooFewValuesError
+from calderon.runtime.errors import InputError
+
+UNSEEN_CONTACT = 0.01
+"""Assumed when nothing is measured on a driven electrode, where it matters little."""
+
+CONTACT_RANGE = 1e-4, 1.0
+_ROUND_ENOUGH = 0.03  # Spread of single values' gains that electrode errors alone account for.
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Calibration:
+    """What turns an instrument's volts into the changes that a model was trained on.
+
+    Attributes:
+        ring: The instrument, with the contact impedances found.
+        conductance: Sheet conductance of the background, in S.
+        gains: Of each value, about 1.
+        leak: How a common-mode voltage shows in each value, where the protocol reveals it.
+        baseline: The frame of no change, in V: the reference, or else the homogeneous disk.
+        absolute: Whether there was no reference.
+        mismatch: Relative difference between the frame and the plain homogeneous disk.
+    """
+
+    ring: Ring
+    conductance: float
+    gains: np.ndarray
+    leak: np.ndarray | None
+    baseline: np.ndarray
+    absolute: bool
+    mismatch: float
+
+    def changes(self, voltages: np.ndarray) -> np.ndarray:
+        """Frames in V → changes in the units of `Ring`; NaN where a value is missing."""
+        return (voltages - self.baseline) * (self.conductance / (self.gains * self.ring.norms))
+
+
+def trusted_values(protocol: Protocol, live: np.ndarray) -> np.ndarray:
+    """The live values off the driven electrodes, or all live ones if those are few."""
+    idle = live & ~protocol.on_driven
+    return idle if 4 * idle.sum() >= live.sum() else live
+
+
+def is_redundant(protocol: Protocol) -> bool:
+    """Whether enough currents are combinations of others to tell a leak from the body."""
+    currents = protocol.distinct_currents[0]
+    return len(currents) >= 1.5 * np.linalg.matrix_rank(currents, rtol=1e-3)
+
+
+def _slope(values: np.ndarray, model: np.ndarray) -> float:
+    return float(values @ model / (model @ model))
+
+
+def _fit_contact(instrument: Instrument, values: np.ndarray, live: np.ndarray) -> Ring:
+    electrodes, protocol = instrument.electrodes, instrument.protocol
+    ring = Ring(electrodes, protocol, UNSEEN_CONTACT)
+    if not (live & protocol.on_driven).any():
+        return ring
+    model, trusted = ElectrodeModel(electrodes), trusted_values(protocol, live)
+    contact = np.full(electrodes.count, UNSEEN_CONTACT)
+    for _ in range(3):  # Gauss-Newton: the values are nearly linear in the contacts.
+        homogeneous = ring.values(model.response(contact).impedance)
+        effects, free = ring.contact_effects.T, np.c_[homogeneous, ring.contact_effects.T]
+        resistance = np.linalg.lstsq(free[trusted], values[trusted], rcond=1e-6)[0][0]
+        if resistance <= 0:
+            break
+        excess = (values / resistance - homogeneous)[live]
+        contact = (contact + np.linalg.lstsq(effects[live], excess, rcond=1e-6)[0]).clip(
+            *CONTACT_RANGE
+        )
+    return Ring(electrodes, protocol, contact)
+
+
+def _regress(
+    values: np.ndarray, model: np.ndarray, channel: np.ndarray, prior: float
+) -> np.ndarray:
+    """For each value, its channel's slope of `values` on `model`; `prior` where it has none."""
+    power = np.bincount(channel, model * model)
+    slight = 1e-6 * power.max() + 1e-300
+    return ((np.bincount(channel, values * model) + slight * prior) / (power + slight))[channel]
+
+
+def _leak_from_superposition(protocol: Protocol, volts: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """The main direction, over meters, of what is not linear in the currents."""
+    (currents, drive), (meters, meter) = protocol.distinct_currents, protocol.distinct_meters
+    table = np.zeros((len(meters), len(currents)))
+    for which in np.unique(meter[used]):
+        rows = used & (meter == which)
+        fitted = np.linalg.lstsq(protocol.currents[rows], volts[rows], rcond=1e-3)[0]
+        table[which, drive[rows]] = volts[rows] - protocol.currents[rows] @ fitted
+    return np.linalg.svd(table, full_matrices=False)[0][meter, 0]
+
+
+def _shape_gains(residual: np.ndarray, model: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """A gain for each value, as far as the residual grows with it: the body is not a disk."""
+    floor = np.median(np.abs(model[used])) ** 2
+    terms = np.c_[model**2, np.full(len(model), floor)] / (model**2 + floor)[:, None]
+    targets = residual**2 / (model**2 + floor)
+    relative, absolute = np.linalg.lstsq(terms[used], targets[used])[0]
+    relative = max(relative - _ROUND_ENOUGH**2, 0)
+    absolute = max(absolute, 0.02 * relative, 1e-12) * floor
+    return 1 + relative * model * residual / (relative * model**2 + absolute)
+
+
+def calibrate(instrument: Instrument, frame: np.ndarray, *, absolute: bool) -> Calibration:
+    """Calibrate on a reference or, if `absolute`, on the frame to be imaged.
+
+    Gains cannot be told from the body in the latter, so they stay 1.
+    """
+    protocol, live = instrument.protocol, np.isfinite(frame)
+    if live.sum() < LEAST_VALUES:
+        raise TooFewValuesError
+    norms, used = Ring(instrument.electrodes, protocol, 0).norms, trusted_values(protocol, live)
+    values = np.where(live, frame, 0) / norms
+    ring = _fit_contact(instrument, values, live)
+    resistance = _slope(values[used], ring.homogeneous[used])
+    if not resistance > 0:
+        raise InputError(
+            f"The voltages do not look like those of {instrument.name}. "
+            "Run `calderon inspect` on the file, and name the right instrument."
+        )
+    values, model = values * used / resistance, ring.homogeneous * used
+    leak = _leak_from_superposition(protocol, frame, used) if is_redundant(protocol) else None
+
+    gains = np.ones(protocol.size)
+    if not absolute:
+        meter, drive = protocol.distinct_meters[1], protocol.distinct_currents[1]
+        of_drive, leaked = np.ones(protocol.size), np.zeros(protocol.size)
+        for _ in range(20):
+            of_meter = _regress(values - leaked, model * of_drive, meter, 1).clip(0.3, 3)
+            of_drive = _regress(values - leaked, model * of_meter, drive, 1).clip(0.3, 3)
+            gains = of_meter * of_drive
+            if leak is not None:
+                common = _regress(values - gains * model, leak / norms * used, drive, 0)
+                leak = _regress(values - gains * model, common / norms * used, meter, 0)
+                leaked = leak * common / norms * used
+        shape = _shape_gains(values - leaked - gains * model, gains * model, used)
+        gains = gains * shape.clip(0.3, 3)
+    return Calibration(
+        ring=ring,
+        conductance=1 / resistance,
+        gains=gains,
+        leak=None if leak is None else leak / gains,
+        baseline=ring.homogeneous * norms * resistance if absolute else frame,
+        absolute=absolute,
+        mismatch=float(np.linalg.norm(values - model) / np.linalg.norm(model)),
+    )

@@ -1,0 +1,158 @@
+"""A trained model, and the one file that holds it."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save
+
+from calderon.geometry.grids import PolarGrid
+from calderon.geometry.instrument import Instrument
+from calderon.inverse.decoder import Decoder, RegionDecoder, SmoothDecoder
+from calderon.inverse.spectrum import ENTRIES, MODES
+from calderon.inverse.wiener import Encoding
+from calderon.operators.polar import PolarOperator, PolarShape
+from calderon.runtime.errors import InputError
+from calderon.runtime.files import PathLike, atomic
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rings:
+    """The instruments that a model was trained for.
+
+    Attributes:
+        name: What messages call them.
+        counts: Least and greatest number of electrodes.
+        width: Mean electrode width in radians, for a model of one instrument.
+        ranks: Independent current and measurement patterns, for a model of one instrument.
+    """
+
+    name: str
+    counts: tuple[int, int]
+    width: float | None = None
+    ranks: tuple[int, int] | None = None
+
+    @classmethod
+    def only(cls, instrument: Instrument) -> "Rings":
+        protocol, count = instrument.protocol, instrument.electrodes.count
+        currents, meters = (
+            int(np.linalg.matrix_rank(patterns, rtol=1e-3))
+            for patterns, _ in (protocol.distinct_currents, protocol.distinct_meters)
+        )
+        width = float(instrument.electrodes.widths.mean())
+        return cls(
+            name=instrument.name, counts=(count, count), width=width, ranks=(currents, meters)
+        )
+
+    @classmethod
+    def up_to(cls, count: int) -> "Rings":
+        least = max(4, count // 2)
+        return cls(name=f"rings of {least} to {count} electrodes", counts=(least, count))
+
+    def include(self, instrument: Instrument) -> bool:
+        if not self.counts[0] <= instrument.electrodes.count <= self.counts[1]:
+            return False
+        if self.width is None or self.ranks is None:
+            return True
+        other = Rings.only(instrument)
+        assert other.width and other.ranks
+        near = np.abs(np.subtract(other.ranks, self.ranks)) <= np.divide(self.ranks, 3)
+        return bool(near.all()) and 0.7 < other.width / self.width < 1.4
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    """A network with all that is needed to use it.
+
+    Attributes:
+        name: What results call it.
+        basis: The directions of its prior, from `fit_basis`.
+        rings: The instruments it serves; None if it takes NtD matrices.
+        training: How it was made, for the record.
+    """
+
+    name: str
+    network: PolarOperator
+    basis: np.ndarray
+    decoder: Decoder
+    rings: Rings | None = None
+    training: dict[str, Any] = field(default_factory=dict)
+
+    def apply(self, spectrum: np.ndarray, context: np.ndarray) -> torch.Tensor:
+        """The network's output, on its own device."""
+        device, n_modes = self.network.synthesis.device, self.network.shape.n_modes
+        inputs = spectrum[:, :, :n_modes], context
+        return self.network(
+            *(torch.as_tensor(x, dtype=torch.float32, device=device) for x in inputs)
+        )
+
+    def predict(self, encoding: Encoding) -> np.ndarray:
+        """The fields on the polar grid that `decoder` turns into images."""
+        with torch.inference_mode():
+            return self.apply(encoding.spectrum, encoding.context).cpu().numpy()
+
+    def save(self, path: PathLike) -> None:
+        """Write a safetensors file whose metadata describes the whole model."""
+        description = {
+            "format_version": FORMAT_VERSION,
+            "architecture": "polar",
+            "shape": asdict(self.network.shape),
+            "decoder": "smooth" if isinstance(self.decoder, SmoothDecoder) else "regions",
+            "decoder_settings": asdict(self.decoder),
+            "rings": self.rings and asdict(self.rings),
+            "training": self.training,
+        }
+        tensors = {name: value.cpu() for name, value in self.network.state_dict().items()}
+        tensors["basis"] = torch.from_numpy(np.ascontiguousarray(self.basis))
+        with atomic(path) as scratch:
+            scratch.write_bytes(save(tensors, {"calderon": json.dumps(description)}))
+
+    @classmethod
+    def load(cls, path: PathLike) -> "Model":
+        """Read a model file. It holds arrays and JSON only, so no code is run."""
+        try:
+            with safe_open(path, "pt") as file:
+                description = json.loads(file.metadata()["calderon"])
+                tensors = file.get_tensors()
+            if description["format_version"] > FORMAT_VERSION:
+                raise InputError(f"{path} was written by a newer calderon. Upgrade to read it.")
+            return cls._build(Path(path).stem, description, tensors)
+        except InputError:
+            raise
+        except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(
+                f"{path} is not a whole calderon model. Copy it again, or make one with "
+                "`calderon train`."
+            ) from error
+
+    @classmethod
+    def _build(cls, name: str, description: Any, tensors: dict[str, torch.Tensor]) -> "Model":
+        shape, settings = PolarShape(**description["shape"]), description["decoder_settings"]
+        basis = tensors.pop("basis").numpy()
+        head = shape.upsampling * shape.rings * shape.out_channels, shape.hidden_channels
+        if (  # Checked first, so that a damaged description cannot ask for much memory.
+            basis.shape != (MODES, ENTRIES, shape.in_channels)
+            or tensors["head.weight"].shape != head
+            or tensors["context.weight"].shape[1] != shape.context_channels
+            or len(tensors[f"layers.{shape.depth - 1}.even"]) != shape.n_modes
+            or not all(value.isfinite().all() for value in tensors.values())
+        ):
+            raise ValueError("the arrays do not match the description")
+        with torch.random.fork_rng(devices=[]):
+            network = PolarOperator(shape)
+        network.load_state_dict(tensors)
+        kind = {"smooth": SmoothDecoder, "regions": RegionDecoder}[description["decoder"]]
+        return cls(
+            name=name,
+            network=network.eval(),
+            basis=basis,
+            decoder=kind(**settings | {"grid": PolarGrid(**settings["grid"])}),
+            rings=description["rings"] and Rings(**description["rings"]),
+            training=description["training"],
+        )

@@ -1,0 +1,109 @@
+"""From a noisy NtD matrix to its background, its noise level and the network's input."""
+
+import numpy as np
+
+from calderon.forward.noise import kernel_norm, noise_profile
+from calderon.geometry.fourier import frequencies, truncate, unit_ntd
+from calderon.inverse.spectrum import ENTRIES, MODES, by_frequency
+from calderon.inverse.wiener import Encoding, Wiener
+from calderon.runtime.errors import InputError
+
+LEAST_NOISE = 0.003
+"""Cleaner data is taken to have this level, below which the solvers' own errors dominate."""
+
+_MESH_ERROR = 0.003  # Expected relative error at mode 32 of data from someone else's mesh.
+
+
+class NtdEncoder:
+    """Encodes matrices of `n_modes` modes, of which it uses up to 32.
+
+    Args:
+        basis: A prior's directions in noise units, from `fit_basis`.
+        n_modes: J of the data.
+    """
+
+    def __init__(self, basis: np.ndarray, n_modes: int) -> None:
+        self.n_modes = n_modes = min(n_modes, MODES)
+        self.coordinates = by_frequency(n_modes)
+        present = self.coordinates.weights[0].reshape(2, MODES, ENTRIES)[0] != 0
+        seen = (basis * present[..., None]).astype(float)
+        left, strengths, right = np.linalg.svd(seen, full_matrices=False)
+        self._left, self._right = left.astype(np.float32), right.astype(np.float32)
+        self._wiener = Wiener(np.stack([strengths] * 2))
+        self._visibility = np.square(self._right).reshape(-1, basis.shape[2]) * 2 / MODES
+
+        # The diagonal holds the background, a mesh error that grows as j², and the body.
+        unit, j = unit_ntd(n_modes), frequencies(n_modes)
+        self._diagonals = np.stack([unit, unit * _MESH_ERROR * (j / MODES) ** 2]).astype(np.float32)
+        variances, self._axes = np.linalg.eigh(seen[0] @ seen[0].T)
+        self._variances = variances.clip(0)
+        self._trends = self.coordinates(self._diagonals)[:, 0, 0] @ self._axes
+        self._high = np.flatnonzero((j[:, None] + j > 1.25 * n_modes) & (j[:, None] < j))
+
+    def _deviation(self, ntd: np.ndarray) -> np.ndarray:
+        """δ‖R‖ from the antisymmetric part, which is pure noise."""
+        whitened = ntd / noise_profile(self.n_modes)
+        size = whitened.shape[1]
+        odd = np.sqrt(np.square(whitened - whitened.mT).sum((1, 2)) / (2 * size * (size - 1)))
+        # Symmetrised data still shows its noise in high modes, where bodies leave little trace.
+        high = np.abs(whitened.reshape(len(ntd), -1)[:, self._high[:: 1 + len(self._high) // 200]])
+        even = np.quantile(high, 0.25, axis=1, method="lower") / 0.3186 * 2**0.5
+        return np.where(odd < 0.02 * even, even, odd)
+
+    def _trend_sizes(self, ntd: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        """Generalised least squares for the background and the mesh error, shape (frames, 2)."""
+        observed = self.coordinates(ntd)[:, 0, 0] @ self._axes
+        weighted = self._trends / (self._variances + deviation[:, None] ** 2)[:, None]
+        normal = weighted @ self._trends.T + np.diag([0, 1])
+        return np.linalg.solve(normal, weighted @ observed[..., None])[..., 0].astype(np.float32)
+
+    def __call__(self, ntd: np.ndarray) -> Encoding:
+        ntd = truncate(ntd, self.n_modes)
+        levels = ntd.diagonal(axis1=1, axis2=2) * frequencies(self.n_modes)
+        rough = np.sort(levels, axis=1)[:, self.n_modes]
+        if not (np.isfinite(ntd).all() and (rough > 0).all()):
+            raise InputError(
+                "The NtD matrix is not finite with a positive diagonal. "
+                "Check for missing values, and that current into the body counts as positive."
+            )
+        ntd = (ntd / rough[:, None, None]).astype(np.float32)
+        norm, deviation = kernel_norm(ntd), self._deviation(ntd)
+        noise = deviation / np.sqrt(np.maximum(norm**2 - self._power * deviation**2, norm**2 / 4))
+        deviation = np.maximum(deviation, LEAST_NOISE * norm)
+        sizes = self._trend_sizes(ntd, deviation)
+        scale = np.maximum(sizes[:, 0], 0.05)
+        signal = (ntd - np.tensordot(sizes, self._diagonals, 1)) / scale[:, None, None]
+        deviation, signal = deviation / scale, self.coordinates(signal)
+
+        estimate, shares, amplitude, levels = self._wiener(
+            _per_frequency(signal, self._left), deviation
+        )
+        context = np.c_[shares[:, 0].reshape(len(ntd), -1) @ self._visibility - 1, levels]
+        return Encoding(
+            spectrum=_per_frequency(estimate, self._right),
+            context=context[:, None],
+            amplitude=amplitude,
+            background=1 / (rough * scale),
+            noise=noise,
+            signal=signal.reshape(len(ntd), -1),
+            deviation=deviation,
+        )
+
+    def residual(self, signal: np.ndarray, changes: np.ndarray) -> np.ndarray:
+        """What bodies with R(γ) - R(1) = `changes` leave unexplained."""
+        return signal - self.coordinates(truncate(changes, self.n_modes)).reshape(signal.shape)
+
+    @property
+    def _power(self) -> float:
+        return float(np.square(noise_profile(self.n_modes)).sum())
+
+    @property
+    def size(self) -> int:
+        """How many independent numbers a frame holds."""
+        return self.n_modes * (2 * self.n_modes + 1)
+
+
+def _per_frequency(values: np.ndarray, matrices: np.ndarray) -> np.ndarray:
+    """(frames, 2, frequencies, a) times one matrix (a, b) for each frequency."""
+    grouped = values.reshape(-1, *values.shape[2:]).transpose(1, 0, 2) @ matrices
+    return grouped.transpose(1, 0, 2).reshape(*values.shape[:3], -1)

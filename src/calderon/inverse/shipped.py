@@ -1,0 +1,67 @@
+"""The models that come with calderon, and which of them suit some data."""
+
+from functools import cache
+from pathlib import Path
+
+from calderon.geometry.instrument import Instrument
+from calderon.inverse.model import Model
+from calderon.priors.catalogue import canonical
+from calderon.runtime.errors import InputError
+from calderon.runtime.files import PathLike
+
+FOLDER = Path(__file__).with_name("models")
+NTD_MODELS = "broad", "shape", "three-phase", "lognormal"
+RING_MODELS = "ktc2023", "ring16", "ring32"  # The more particular first.
+
+
+@cache
+def _shipped(name: str) -> Model:
+    return Model.load(FOLDER / f"{name}.safetensors")
+
+
+def load_model(model: Model | PathLike) -> Model:
+    """A shipped model by its name, or the model in a file."""
+    if isinstance(model, Model):
+        return model
+    if isinstance(model, str) and canonical(model) in NTD_MODELS + RING_MODELS:
+        return _shipped(canonical(model))
+    if not Path(model).is_file():
+        raise InputError(
+            f"There is no model or file named {str(model)!r}. "
+            f"Use one of {', '.join(NTD_MODELS + RING_MODELS)}, or a file from `calderon train`."
+        )
+    return Model.load(model)
+
+
+def _suits(model: Model, instrument: Instrument | None) -> bool:
+    if model.rings is None or instrument is None:
+        return model.rings is None and instrument is None
+    return model.rings.include(instrument)
+
+
+def candidates(chosen: Model | PathLike | None, instrument: Instrument | None) -> list[Model]:
+    """The chosen model, or else the shipped ones, for an instrument or (None) for NtD data."""
+    if chosen is not None:
+        model = load_model(chosen)
+        if not _suits(model, instrument):
+            made_for = model.rings.name if model.rings else "NtD matrices"
+            given = "NtD matrices"
+            if instrument:
+                given = f"voltages of {instrument.name} ({instrument.electrodes.count} electrodes)"
+            raise InputError(
+                f"The model {model.name} was made for {made_for}, but the data are {given}. "
+                "Leave out the model, or train one for this data."
+            )
+        return [model]
+    if instrument is None:
+        return [_shipped(name) for name in NTD_MODELS]
+    found = []
+    for model in map(_shipped, RING_MODELS):
+        if _suits(model, instrument):
+            found.append(model)
+            if model.rings and model.rings.ranks is None:
+                return found
+    raise InputError(
+        f"No shipped model serves a ring of {instrument.electrodes.count} electrodes. "
+        "Make one with `calderon train --instrument FILE.toml`, and pass it as the model."
+    )

@@ -1,0 +1,65 @@
+"""The linear first step of every learned reconstruction, and what it hands to the network.
+
+Data are y = s A z + σ n, with z and n standard normal. The best linear estimate of z is the same
+kind of thing for any instrument, subset of measurements and noise level, so one network serves
+them all. It is told how much of each component the data shows.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_LEADING = 24
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Encoding:
+    """Frames as the network takes them, and what was estimated on the way.
+
+    Attributes:
+        spectrum: The estimate of z, shape (frames, 2, frequencies, channels).
+        context: Shape (frames, angles or 1, channels + 2).
+        amplitude: s, the strength of the signal against the prior's.
+        background: Conductivity at the rim, as a multiple of the calibrated one.
+        noise: The level reported to users, as a fraction.
+        signal: The data less the background's, whitened, for the check against physics.
+        deviation: σ, in the units of `signal`.
+    """
+
+    spectrum: np.ndarray
+    context: np.ndarray
+    amplitude: np.ndarray
+    background: np.ndarray
+    noise: np.ndarray
+    signal: np.ndarray
+    deviation: np.ndarray
+
+
+class Wiener:
+    """The estimate of z in the singular coordinates of A, where it is a scaling.
+
+    Args:
+        strengths: Singular values of A, of any shape.
+    """
+
+    def __init__(self, strengths: np.ndarray) -> None:
+        self.strengths = strengths.astype(np.float32)
+        floor = max(float(np.sort(strengths, axis=None)[-_LEADING:][0]), 1e-3 * strengths.max())
+        weights = (self.strengths**2 / (self.strengths**2 + floor**2) ** 2).ravel()
+        self._amplitude_weights = weights / (weights @ self.strengths.ravel() ** 2)
+
+    def amplitude(self, coordinates: np.ndarray, deviation: np.ndarray) -> np.ndarray:
+        """s from the leading components; never below what the noise would give."""
+        energy = np.square(coordinates).reshape(len(coordinates), -1) @ self._amplitude_weights
+        return np.sqrt(np.maximum(energy, deviation**2 * self._amplitude_weights.sum()))
+
+    def __call__(
+        self, coordinates: np.ndarray, deviation: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The estimate; the share of each component that it recovers; s; and log s and log σ/s."""
+        amplitude = self.amplitude(coordinates, deviation).astype(np.float32)
+        ratio = (deviation / amplitude).astype(np.float32)
+        each = (slice(None), *[None] * self.strengths.ndim)
+        gain = self.strengths / (self.strengths**2 + ratio[each] ** 2)
+        levels = np.log(np.c_[amplitude, ratio / self.strengths.max() * 100]) / 2
+        return coordinates * gain / amplitude[each], gain * self.strengths, amplitude, levels

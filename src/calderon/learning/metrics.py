@@ -1,0 +1,54 @@
+"""Scores of images against the truth, one for each frame."""
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+
+from calderon.geometry.grids import pixel_axis
+
+THRESHOLD = 50.0
+"""The paper's cut between background and inclusion, for conductivities 1 and 100."""
+
+
+def relative_l1(image: np.ndarray, truth: np.ndarray, *, disk: bool = False) -> np.ndarray:
+    """‖image - truth‖₁ / ‖truth‖₁ over the whole square, as the paper has it, or over the disk.
+
+    Example:
+        >>> relative_l1(np.full((1, 4, 4), 3.0), np.full((1, 4, 4), 2.0))
+        array([0.5])
+    """
+    rows, columns = truth.shape[1:]
+    region = np.hypot(pixel_axis(rows)[:, None], pixel_axis(columns)) <= (1 if disk else 2)
+    error = np.abs(image - truth).sum((1, 2), float, where=region)
+    return error / np.abs(truth).sum((1, 2), float, where=region)
+
+
+def l0(image: np.ndarray, truth: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
+    """The area on the wrong side of the threshold; the paper's (C.1)."""
+    rows, columns = truth.shape[1:]
+    return ((image > threshold) != (truth > threshold)).sum((1, 2)) * 4 / (rows - 1) / (columns - 1)
+
+
+def dice(image: np.ndarray, truth: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
+    """The overlap of the regions above the threshold; the paper's (C.2), and 1 if both are empty."""
+    found, there = image > threshold, truth > threshold
+    total = found.sum((1, 2)) + there.sum((1, 2))
+    return np.where(total, 2 * (found & there).sum((1, 2)) / np.maximum(total, 1), 1.0)
+
+
+def ktc_score(labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """The score of the Kuopio Tomography Challenge 2023, for labels (frames, pixels, pixels).
+
+    It is the mean structural similarity of the resistive and of the conductive masks, in a
+    Gaussian window of 80 pixels in 256, cut at twice that.
+    """
+    pixels = truth.shape[1]
+    window = gaussian_filter1d(np.eye(pixels), 80 * pixels / 256, mode="constant", truncate=2)
+    window /= window.sum(1, keepdims=True)
+    scores = []
+    for kind in 1, 2:
+        found, there = labels == kind, truth == kind
+        a, b, both = (window @ mask @ window.T for mask in (found, there, found & there))
+        brightness = (2 * a * b + 1e-4) / (a * a + b * b + 1e-4)
+        structure = (2 * (both - a * b) + 9e-4) / (a - a * a + b - b * b + 9e-4)
+        scores.append((brightness * structure).mean((1, 2)))
+    return np.mean(scores, axis=0)

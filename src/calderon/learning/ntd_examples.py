@@ -1,0 +1,33 @@
+"""Training batches for models that take NtD matrices."""
+
+import numpy as np
+
+from calderon.forward.noise import add_noise
+from calderon.geometry.fourier import unit_ntd
+from calderon.inverse.ntd_encoder import LEAST_NOISE, NtdEncoder
+from calderon.inverse.spectrum import MODES
+from calderon.inverse.wiener import Encoding
+from calderon.learning.bodies import Bodies
+from calderon.priors.catalogue import generator
+
+_NOISE_RANGE = 0.8 * LEAST_NOISE, 0.36
+_FEWER_MODES = 4, 6, 8, 12, 16, 16, 24
+_EMPTY_SHARE = 0.01
+
+
+class NtdExamples:
+    """Bodies under fresh noise of any level, now and then with fewer modes, or empty."""
+
+    def __init__(self, bodies: Bodies, basis: np.ndarray, batch: int, seed: int) -> None:
+        self._bodies, self._batch, self._seed = bodies, batch, seed
+        self._encoders = {modes: NtdEncoder(basis, modes) for modes in (*_FEWER_MODES, MODES)}
+
+    def __call__(self, step: int) -> list[tuple[Encoding, np.ndarray]]:
+        rng = generator(self._seed, "batches", step)
+        changes, logs = self._bodies.draw(rng, self._batch)
+        kept = (rng.random((self._batch, 1, 1)) > _EMPTY_SHARE).astype(np.float32)
+        levels = np.exp(rng.uniform(*np.log(_NOISE_RANGE), self._batch))
+        noisy = add_noise(kept * changes + unit_ntd(MODES).astype(np.float32), levels, rng)
+        few, fewer = self._batch // 10, self._encoders[int(rng.choice(_FEWER_MODES))]
+        logs *= kept
+        return [(self._encoders[MODES](noisy[few:]), logs[few:]), (fewer(noisy[:few]), logs[:few])]

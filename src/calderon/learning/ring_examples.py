@@ -1,0 +1,71 @@
+"""Training batches for models that take electrode voltages."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from calderon.geometry.instrument import Instrument
+from calderon.inverse.model import Rings
+from calderon.inverse.ring_encoder import RingEncoder, TooFewValuesError
+from calderon.inverse.spectrum import basis_matrices
+from calderon.inverse.wiener import Encoding
+from calderon.learning.bodies import Bodies
+from calderon.learning.nuisances import measure
+from calderon.learning.setups import Setup, random_setup
+from calderon.priors.catalogue import generator
+
+_SETUPS_IN_USE = 24
+_SETUPS_IN_A_BATCH = 4
+_EMPTY_SHARE = 0.015
+
+
+class RingExamples:
+    """Bodies as seen through a slowly renewed pool of random setups."""
+
+    def __init__(
+        self,
+        bodies: Bodies,
+        basis: np.ndarray,
+        instrument: Instrument,
+        rings: Rings,
+        n_modes: int,
+        batch: int,
+        seed: int,
+    ) -> None:
+        self._bodies, self._instrument, self._rings = bodies, instrument, rings
+        self._matrices, self._n_modes = basis_matrices(basis), n_modes
+        self._batch, self._seed = batch, seed
+        self._setup = lru_cache(2 * _SETUPS_IN_USE)(self._make_setup)
+        # A setup's cost grows quickly with the electrodes; renew it at a tenth of the steps' cost.
+        self._steps_per_setup = max(
+            4, instrument.electrodes.count**2 // (64 if rings.ranks else 40)
+        )
+
+    def _make_setup(self, index: int) -> tuple[Setup, RingEncoder]:
+        rng = generator(self._seed, "setups", index)
+        for _ in range(100):
+            setup = random_setup(rng, self._instrument, self._rings)
+            try:
+                return setup, RingEncoder(
+                    setup.believed,
+                    self._matrices,
+                    self._n_modes,
+                    live=setup.live,
+                    leak=setup.leak,
+                    absolute=setup.absolute,
+                )
+            except TooFewValuesError:
+                continue
+        raise TooFewValuesError
+
+    def __call__(self, step: int) -> list[tuple[Encoding, np.ndarray]]:
+        rng = generator(self._seed, "batches", step)
+        newest = step // self._steps_per_setup + _SETUPS_IN_A_BATCH
+        pool = np.arange(max(0, newest - _SETUPS_IN_USE), newest)
+        parts, count = [], self._batch // _SETUPS_IN_A_BATCH
+        for index in rng.choice(pool, _SETUPS_IN_A_BATCH, replace=False):
+            setup, encoder = self._setup(int(index))
+            changes, logs = self._bodies.draw(rng, count)
+            kept = (rng.random((count, 1, 1)) > _EMPTY_SHARE).astype(np.float32)
+            parts.append((encoder(measure(rng, setup, kept * changes)), kept * logs))
+        return parts

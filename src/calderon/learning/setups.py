@@ -1,0 +1,103 @@
+"""Random ways in which an instrument is built, used and partly broken, to train on."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from calderon.forward.ring import Ring
+from calderon.geometry.builtin import dipoles
+from calderon.geometry.instrument import Electrodes, Instrument, Protocol
+from calderon.inverse.calibration import CONTACT_RANGE, UNSEEN_CONTACT, is_redundant
+from calderon.inverse.model import Rings
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Setup:
+    """An instrument as it is believed to be, and as it is.
+
+    Attributes:
+        live: Which values are measured.
+        leak: How a common-mode voltage shows in each value, where calibration would find it.
+        absolute: Whether frames come without a reference.
+    """
+
+    believed: Ring
+    actual: Ring
+    live: np.ndarray
+    leak: np.ndarray | None
+    absolute: bool
+
+
+def log_uniform(rng: np.random.Generator, low: float, high: float, size: int = 1) -> np.ndarray:
+    return np.exp(rng.uniform(np.log(low), np.log(high), size))
+
+
+def _any_protocol(rng: np.random.Generator, count: int) -> Protocol:
+    kind, each = rng.choice(4, p=[0.35, 0.2, 0.2, 0.25]), np.arange(count)
+    if kind == 0:
+        return Protocol.pairs(count, driven=rng.random() < 0.2)
+    if kind == 1:
+        skip = int(rng.integers(1, min(5, count // 2)) if rng.random() < 0.8 else count // 2 - 1)
+        alike = rng.random() < 0.5 and 2 * skip + 2 < count
+        return Protocol.pairs(count, drive_skip=skip, measure_skip=skip * alike)
+    if kind == 2:
+        steps = range(1, min(int(rng.integers(3, 6)), count // 2) + 1)
+        drives = np.concatenate([dipoles(count, each, each + step) for step in steps])
+        return Protocol.crossing(drives, drives[:count])
+    return Protocol.trigonometric(2 * np.pi * each / count)
+
+
+def _any_ring(rng: np.random.Generator, rings: Rings) -> tuple[Electrodes, Protocol]:
+    least, most = rings.counts
+    count = most if rng.random() < 0.75 else int(rng.integers(least, most + 1))
+    width, first = rng.uniform(0.08, 0.9) * 2 * np.pi / count, rng.uniform(0, 2 * np.pi)
+    return Electrodes.ring(count, width, first=first), _any_protocol(rng, count)
+
+
+def _live(rng: np.random.Generator, protocol: Protocol, whole_share: float) -> np.ndarray:
+    count, live = protocol.currents.shape[1], np.ones(protocol.size, bool)
+    if rng.random() < 0.15 and protocol.on_driven.mean() < 0.5:
+        live &= ~protocol.on_driven
+    kind = -1 if rng.random() < whole_share else rng.choice(3, p=[0.7, 0.2, 0.1])
+    if kind == 0:
+        arc = rng.integers(count) + np.arange(rng.integers(1, int(0.42 * count) + 1))
+        dead = arc % count
+    elif kind == 1:
+        dead = rng.integers(count, size=rng.integers(1, 4))
+    else:
+        return live & (rng.random(protocol.size) > (kind == 2) * rng.uniform(0, 0.5))
+    if protocol.on_driven.all():  # Every pattern drives them, so only their voltages are lost.
+        weights = np.abs(protocol.meters)
+        return live & ~(weights[:, dead] > weights.max(1, keepdims=True) / 2).any(1)
+    return live & ~protocol.touching(dead)
+
+
+def _misplaced(rng: np.random.Generator, electrodes: Electrodes) -> Electrodes:
+    """The electrodes a little off their places and sizes, but still apart."""
+    centres, widths, count = electrodes.centres, electrodes.widths, electrodes.count
+    apart = np.abs((centres[:, None] - centres + np.pi) % (2 * np.pi) - np.pi) + 9 * np.eye(count)
+    room = 0.3 * (apart - (widths[:, None] + widths) / 2).min()
+    shifts = rng.normal(0, log_uniform(rng, 0.001, 0.01), count).clip(-room, room)
+    growth = (widths * rng.normal(0, log_uniform(rng, 0.005, 0.1))).clip(-room, room)
+    return Electrodes(centres=centres + shifts, widths=widths + growth)
+
+
+def random_setup(rng: np.random.Generator, instrument: Instrument, rings: Rings) -> Setup:
+    """One of the instrument's, or of any ring's if `rings` names no single instrument."""
+    own = rings.ranks is not None
+    electrodes, protocol = (
+        (instrument.electrodes, instrument.protocol) if own else _any_ring(rng, rings)
+    )
+    live = _live(rng, protocol, whole_share=0.2 if own else 0.65)
+    contact = log_uniform(rng, CONTACT_RANGE[0], 0.1) * log_uniform(rng, 0.7, 1.4, electrodes.count)
+    found = contact * log_uniform(rng, 0.7, 1.4, electrodes.count)
+    meters, meter = protocol.distinct_meters
+    return Setup(
+        believed=Ring(
+            electrodes, protocol, found if protocol.on_driven[live].any() else UNSEEN_CONTACT
+        ),
+        actual=Ring(_misplaced(rng, electrodes), protocol, contact),
+        live=live,
+        leak=rng.standard_t(2, len(meters))[meter] if is_redundant(protocol) else None,
+        absolute=rng.random() < (0.12 if own else 0.3),
+    )
