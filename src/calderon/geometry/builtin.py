@@ -29,7 +29,7 @@ def dipoles(count: int, plus: np.ndarray, minus: np.ndarray) -> np.ndarray:
 
 
 def usual_protocols(count: int, size: int, current: float) -> Iterator[tuple[str, Protocol]]:
-    """The protocols in common use that give `size` values on `count` electrodes, likeliest first."""
+    """The usual protocols that give `size` values on `count` electrodes, likeliest first."""
     spans = [(0, 0), (count // 2 - 1, 0)]
     for skip in range(1, count // 2):
         spans += [(skip, skip), (skip, 0), (0, skip)]
@@ -37,7 +37,7 @@ def usual_protocols(count: int, size: int, current: float) -> Iterator[tuple[str
         on_driven = len({j % count for j in (0, drive + 1, -measure - 1, drive - measure)})
         if size in (count * count, count * (count - on_driven)):
             yield (
-                f"{_span_name(drive, count)} drive and {_span_name(measure, count)} measurement",
+                f"{span_name(drive, count)} drive and {span_name(measure, count)} measurement",
                 Protocol.pairs(
                     count,
                     drive_skip=drive,
@@ -56,7 +56,8 @@ def usual_protocols(count: int, size: int, current: float) -> Iterator[tuple[str
         yield "trigonometric drive", Protocol.trigonometric(angles, current=current)
 
 
-def _span_name(skip: int, count: int) -> str:
+def span_name(skip: int, count: int) -> str:
+    """What users call pairs with `skip` electrodes between their two."""
     return "adjacent" if not skip else "opposite" if 2 * skip + 2 == count else f"skip-{skip}"
 
 

@@ -1,6 +1,7 @@
 """Making sure that voltages mean what their instrument says, before they become an image."""
 
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -11,12 +12,11 @@ from calderon.inverse.health import Health, check_health, clip_level, without_dr
 from calderon.inverse.likeness import (
     FEWEST_VALUES,
     Template,
-    homogeneous_impedance,
     middle,
     typical_size,
 )
 from calderon.inverse.orders import Convention, other_conventions, own_conventions
-from calderon.inverse.reciprocity import reciprocity
+from calderon.inverse.reciprocity import Reciprocity, reciprocity
 from calderon.runtime.errors import InputError
 
 SAMPLED_FRAMES = 5
@@ -42,6 +42,12 @@ class Fit:
     def cost(self) -> float:
         return self.misfit * self.convention.rarity
 
+    @property
+    def passes(self) -> bool:
+        """Among hundreds of unusual conventions, one fits loosely by chance."""
+        unusual = self.convention.pattern or self.convention.magnitudes
+        return self.likeness >= (0.8 if unusual else _LEAST_LIKENESS)
+
     def __str__(self) -> str:
         return f"{self.convention.name} ({self.likeness:.2f})"
 
@@ -61,9 +67,11 @@ def _fits(conventions: list[Convention], frame: np.ndarray) -> list[Fit]:
         conventions, scores, suspects, values, models, strict=True
     ):
         sign = -1.0 if score < 0 else 1.0
-        # Values that merely fall where the disk's rise are not its negative.
+        # Values that merely fall where the disk's rise are not its negative, and magnitudes
+        # have one sign.
         agreeing = np.sign(own * model)[~template.touches[:, worst].any(1)]
-        likeness = abs(score) if sign * np.nansum(agreeing) > 0 else 0.0
+        needed = 0.98 * np.nansum(np.abs(agreeing)) * convention.magnitudes
+        likeness = abs(score) if sign * np.nansum(agreeing) > needed else 0.0
         fits.append(Fit(replace(convention, sign=sign), float(likeness), worst))
     return fits
 
@@ -76,6 +84,17 @@ def rank_conventions(template: Template, frame: np.ndarray) -> list[Fit]:
         for conventions in other_conventions(template):
             fits += _fits(conventions, frame)
     return sorted(fits, key=lambda fit: fit.cost)
+
+
+def measured(frames: np.ndarray, what: str) -> np.ndarray:
+    """The frames that are not blank, with NaN for all that is not finite."""
+    frames = np.where(np.isfinite(frames), frames, np.nan).astype(float)
+    frames = frames[(np.abs(frames) > 0).sum(1) >= FEWEST_VALUES]
+    if not len(frames):
+        raise InputError(
+            f"The {what} has almost no values but zero and NaN. Give measured voltages."
+        )
+    return frames
 
 
 def typical_frame(frames: np.ndarray) -> np.ndarray:
@@ -96,11 +115,12 @@ def _are_equivalent(first: Convention, second: Convention) -> bool:
         values = convention.template.protocol.voltages(impedance + impedance.T)
         values = abs(values) if convention.magnitudes else convention.sign * values
         files.append(values[np.argsort(convention.take)])
-    return np.allclose(*files, atol=1e-9 * np.abs(files).max())
+    return np.allclose(files[0], files[1], atol=1e-9 * np.abs(files).max())
 
 
-def _choose(fits: list[Fit], what: str, instrument: Instrument) -> Fit:
-    passing = [fit for fit in fits if fit.likeness >= _LEAST_LIKENESS]
+def _choose(fits: list[Fit], what: str, instrument: Instrument, like: Fit | None = None) -> Fit:
+    """The one convention that clearly fits. That of the reference, `like`, settles a tie."""
+    passing = [fit for fit in fits if fit.passes]
     if not passing:
         nearest = sorted(fits, key=lambda fit: -fit.likeness)[:3]
         raise InputError(
@@ -109,18 +129,24 @@ def _choose(fits: list[Fit], what: str, instrument: Instrument) -> Fit:
             "electrodes with `calderon inspect`, or state the patterns in an instrument file."
         )
     best = passing[0]
-    if not best.convention.is_assumed:
-        rivals = [
-            fit
-            for fit in passing[1:]
-            if fit.cost < 1.2 * best.cost and not _are_equivalent(fit.convention, best.convention)
-        ]
-        if rivals:
-            raise InputError(
-                f"The {what} does not follow {instrument.name}, and these fit it equally well: "
-                f"{'; '.join(map(str, [best, *rivals[:3]]))}. State which in an instrument file."
-            )
-    return best
+    if best.convention.is_assumed:
+        return best
+    # A large body can make one skip look like the next, so the instrument is not lightly overruled.
+    doubted = best.convention.pattern is not None and best.likeness < 0.98
+    rivals = [
+        fit
+        for fit in passing[1:]
+        if fit.cost < 1.2 * best.cost
+        or (doubted and fit.convention.is_assumed and fit.likeness > 0.8)
+        if not _are_equivalent(fit.convention, best.convention)
+    ]
+    for fit in [best, *rivals]:
+        if not rivals or (like and fit.convention.name == like.convention.name):
+            return fit
+    raise InputError(
+        f"The {what} does not clearly follow {instrument.name}, and these fit it about as well: "
+        f"{'; '.join(map(str, [best, *rivals[:3]]))}. State which in an instrument file."
+    )
 
 
 def _without(fit: Fit, frames: np.ndarray) -> np.ndarray:
@@ -130,65 +156,53 @@ def _without(fit: Fit, frames: np.ndarray) -> np.ndarray:
     return template.levelled(values)
 
 
-def _size(template: Template, frame: np.ndarray) -> float:
-    """The frame over the disk's, on the values that are most about the rim and least the body."""
-    sizes = np.where(template.idle & np.isfinite(frame), np.abs(template.model), np.nan)
-    least = np.nanquantile(sizes, 0.85 if template.protocol.paired else 0.3)
-    return float(np.median(frame[sizes >= least] / template.model[sizes >= least]))
+def _transfers(fit: Fit, frames: np.ndarray, suspects: np.ndarray) -> list[Reciprocity]:
+    """Of frames at the disk's scale; fewer if the protocol or a frame has no reciprocal pairs."""
+    template = fit.convention.template
+    values = _without(replace(fit, suspects=suspects), frames)
+    return list(filter(None, (reciprocity(template, v / template.size(v)) for v in values)))
 
 
-def _by_reciprocity(fits: list[Fit], best: Fit, frames: np.ndarray) -> Fit:
-    """Tell apart conventions that agree on the disk, by what differs between frames.
+def _asymmetry(transfers: list[Reciprocity]) -> float:
+    """Grows with the reciprocity error of the frames, and of their largest change.
 
-    Meters that run backwards, for one, give the disk's frame exactly.
+    The first is clear on a thorax. The second is clear in a tank, whose gain errors it cancels.
     """
-
-    def error(fit: Fit) -> float:
-        template, values = fit.convention.template, _without(fit, frames)
-        if len(values) > 1:
-            values = values / [[abs(_size(template, frame))] for frame in values]
-            changes = (
-                values[1:] * np.sign(np.nansum(values[1:] * values[0], 1))[:, None] - values[0]
-            )
-            change = changes[np.nansum(np.square(changes), 1).argmax()]
-            # A change of a thousandth is rounding, or too faint to judge by.
-            if np.nansum(change**2) < 1e-6 * np.nansum(values[0] ** 2):
-                return np.nan
-            values = change[None]
-        found = reciprocity(template, values[0])
-        return found.error + (0.1 if len(frames) > 1 else 0.01) if found else np.nan
-
-    alike = [fit for fit in fits if fit is not best and fit.misfit < 1.3 * best.misfit + _FLOOR]
-    if not alike or not (own := error(best)) > 0:
-        return best
-    errors = {fit: error(fit) for fit in alike[:8]}
-    least = min((found for found in errors.values() if found > 0), default=own)
-    return next((fit for fit in errors if errors[fit] <= 1.2 * least < 0.5 * own), best)
+    error = 0.01 + np.mean([transfers[0].error, transfers[-1].error])
+    changes = [later.transfer - transfers[0].transfer for later in transfers[1:]]
+    change = max(changes, key=lambda change: np.nansum(change**2), default=np.zeros(1))
+    # A change of a thousandth is rounding, or too faint to judge by.
+    faint = np.nansum(change**2) <= 1e-6 * np.nansum(transfers[0].transfer ** 2)
+    return float(error * (1 if faint else 0.1 + replace(transfers[0], transfer=change).error))
 
 
 def _scales(
     template: Template, frame: np.ndarray, reference: np.ndarray
 ) -> tuple[float, float, list[str]]:
     """What to multiply the frames and the reference by, to have them in one unit."""
-    ratio = _size(template, frame) / _size(template, reference)
-    if 1 / 1.6 < ratio < 1.6:
+    ratio = template.size(frame) / template.size(reference)
+    # A gain changes all values alike. A body that changes them as much changes their shape too.
+    floor = 0.2 * typical_size(reference)[0]
+    changes = np.log((np.abs(frame) + floor * ratio) / (np.abs(reference) + floor))
+    changes = changes[template.idle & np.isfinite(changes)]
+    reshaping = np.ptp(np.quantile(changes, [0.25, 0.75])) if len(changes) else 0
+    if abs(np.log(ratio)) < max(np.log(1.6), 2 * reshaping):
         return 1, 1, []
     if 1 / 3 < ratio < 3:
-        return 1, 1, [
-            f"The voltages are {ratio:.2g} times the reference's throughout: unless the whole "
-            "body changed, the gain or the current did."
-        ]  # fmt: skip
-    power = 10.0 ** np.round(np.log10(ratio)) if ratio > 0 else np.nan
-    if not 1 / 1.6 < ratio / power < 1.6:
+        doubt = "unless most of the body changed, the gain or the current did"
+        return 1, 1, [f"The voltages are {ratio:.2g} times the reference's: {doubt}."]
+    power = float(10 ** np.round(np.log10(ratio)))
+    if not (1 / 1.6 < ratio / power < 1.6 and abs(np.log(ratio)) > 4 * reshaping):
+        amount = f"{ratio:.3g} times" if ratio > 0 else "out of all proportion to"
         raise InputError(
-            f"The voltages are {ratio:.3g} times the reference's. "
+            f"The voltages are {amount} the reference's. "
             "Give both in one unit, measured with the same gain and current."
         )
     # The one whose values are nearer a tenth of a volt is taken to be in volts.
     sizes = typical_size(np.array([frame, reference]))[:, 0]
     if np.abs(np.log(sizes / 0.1)).argmin():
-        return 1 / power, 1, [f"The data was divided by {power:g} to match the reference's unit."]
-    return 1, power, [f"The reference was multiplied by {power:g} to match the data's unit."]
+        return 1 / power, 1, [f"The data was multiplied by {1 / power:g} to match the reference."]
+    return 1, power, [f"The reference was multiplied by {power:g} to match the data."]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -202,58 +216,105 @@ class _Source:
 
     @classmethod
     def judge(cls, what: str, frames: np.ndarray, template: Template) -> "_Source":
-        frames = np.where(np.isfinite(frames), frames, np.nan).astype(float)
-        frames = frames[(np.abs(frames) > 0).sum(1) >= 2 * FEWEST_VALUES]
-        if not len(frames):
-            raise InputError(
-                f"The {what} has almost no values but zero and NaN. Give measured voltages."
-            )
+        frames = measured(frames, what)
         fits = rank_conventions(template, typical_frame(frames))
         return cls(what=what, frames=frames, clip=clip_level(frames), fits=fits)
+
+    @property
+    def extremes(self) -> np.ndarray:
+        """The first frame, and the one that differs most from it."""
+        farthest = np.nansum(np.abs(self.frames - self.frames[0]), 1).argmax()
+        return self.frames[np.unique([0, farthest])]
 
     def unclipped(self, frames: np.ndarray) -> np.ndarray:
         return np.where(np.abs(frames) < self.clip, frames, np.nan)
 
 
 def _agreed_fits(sources: list[_Source], instrument: Instrument) -> list[Fit]:
-    chosen = [_choose(source.fits, source.what, instrument) for source in sources]
-    first, last = chosen[0].convention, chosen[-1].convention
-    if first.pattern != last.pattern:
-        # The reference is the plainer body, so its verdict stands if the data allows it.
-        same = [fit for fit in sources[0].fits if fit.convention.pattern == last.pattern]
-        if not same or same[0].misfit > min(1.5 * chosen[0].misfit, 1 - _LEAST_LIKENESS):
+    """The reference is the plainer body, so its pattern stands if the data allows it."""
+    data, last = sources[0], _choose(sources[-1].fits, sources[-1].what, instrument)
+    chosen = [last]
+    if len(sources) > 1:
+        same = [fit for fit in data.fits if fit.convention.pattern == last.convention.pattern]
+        best, allowed = data.fits[0], max((fit.likeness for fit in same), default=0)
+        displaced = best.passes and (best.likeness > 0.98 or allowed < 0.75)
+        if displaced and 1 - allowed + _FLOOR > 1.5 * best.misfit:
             raise InputError(
-                f"The data has {chosen[0]} but the reference has {chosen[-1]}. "
+                f"The data has {best} but the reference has {last}. "
                 "Give a reference measured with the same patterns."
             )
-        chosen[0], first = same[0], same[0].convention
-    if (first.order, first.magnitudes) != (last.order, last.magnitudes):
+        chosen.insert(0, _choose(same, data.what, instrument, last))
+    return _most_reciprocal(sources, chosen)
+
+
+def _most_reciprocal(sources: list[_Source], chosen: list[Fit]) -> list[Fit]:
+    """Tell apart conventions that agree on the disk, as meters that run backwards do."""
+    alike = [
+        [
+            best,
+            *[f for f in source.fits if f is not best and f.misfit < 1.3 * best.misfit + _FLOOR][
+                :3
+            ],
+        ]
+        for source, best in zip(sources, chosen, strict=True)
+    ]
+    options = [
+        fits
+        for fits in product(*alike)
+        if fits[0].convention.pattern == fits[-1].convention.pattern
+    ]
+    if len(options) == 1:
         return chosen
-    frames = np.concatenate([source.frames for source in sources[::-1]])
-    fit = replace(chosen[0], suspects=np.concatenate([fit.suspects for fit in chosen]))
-    better = _by_reciprocity([f for f in sources[0].fits if f is not chosen[0]], fit, frames)
-    if better is fit:
-        return chosen
-    signs = [better.convention.sign * fit.convention.sign * first.sign for fit in chosen]
-    return [replace(better, convention=replace(better.convention, sign=sign)) for sign in signs]
+    suspects = np.concatenate([fit.suspects for fit in chosen])
+    transfers = {
+        fit: _transfers(fit, source.extremes, suspects)
+        for source, fits in zip(sources, alike, strict=True)
+        for fit in fits
+    }
+
+    def cost(fits: tuple[Fit, ...]) -> float:
+        if not all(transfers[fit] for fit in fits):
+            return 0 if fits is options[0] else np.inf
+        rarity = max(fit.convention.rarity for fit in fits)
+        mixed = fits[0].convention.order != fits[-1].convention.order
+        doubt = 1 if fits is options[0] else 2.5 * rarity**0.2 * 1.2**mixed
+        return doubt * _asymmetry([found for fit in fits[::-1] for found in transfers[fit]])
+
+    return list(min(options, key=cost))
+
+
+def _check_direction(template: Template, frame: np.ndarray, reference: np.ndarray) -> None:
+    """A frame read from its end is its mirror image, which only its reference can give away."""
+    if not np.allclose(template.model[::-1], template.model):
+        return
+    frame, reference = frame / template.size(frame), reference / template.size(reference)
+    forwards, backwards = (middle(np.abs(frame - side))[0] for side in (reference, reference[::-1]))
+    if forwards > 3 * backwards + 0.01 * typical_size(reference)[0]:
+        raise InputError(
+            "The data is the mirror image of its reference: one of them lists its values from "
+            "last to first. Save both in the same order."
+        )
+
+
+def _check_offset(template: Template, frames: list[np.ndarray]) -> None:
+    """An offset leaves the correlation as it was, but flattens every frame."""
+    idle = np.where(template.idle, [template.model, *frames], np.nan)
+    expected, *spreads = np.nanstd(np.arcsinh(idle / typical_size(idle)), axis=1)
+    # A large central insulator flattens a frame too, but barely raises its largest values.
+    flat = np.array(spreads) < 0.15 * expected
+    sizes = np.array([template.size(frame) for frame in frames])
+    if flat.all() or (flat & (sizes > 2.5 * sizes.min())).any():
+        raise InputError(
+            "The values are nearly all alike, as if they shared an offset. Subtract the "
+            "converter's zero level; if an insulator fills the body, give a reference."
+        )
 
 
 def _check_frames(source: _Source, fit: Fit) -> None:
-    """Refuse frames that share an offset, or that disagree with each other."""
-    template = fit.convention.template
-    values = _without(fit, source.frames)
-    idle = np.where(template.idle, values, np.nan)
-    spreads = [
-        np.nanstd(np.arcsinh(side / typical_size(side)))
-        for side in (idle[0], np.where(np.isfinite(idle[0]), template.model, np.nan))
-    ]
-    if spreads[0] < 0.15 * spreads[1]:
-        raise InputError(
-            f"The values of the {source.what} are nearly all alike, as if they shared an offset. "
-            "Subtract the converter's zero level."
-        )
+    """Refuse frames that disagree with each other."""
+    template, values = fit.convention.template, fit.convention(source.frames)
     if len(values) > 1:
-        scores = template.likeness(template.levelled(fit.convention(source.frames)), template.model)
+        scores = template.likeness(template.levelled(values), template.model)
         if 3 * (odd := (scores[0] < _LEAST_LIKENESS - 0.2).sum()) > len(values):
             raise InputError(
                 f"{odd} of {len(values)} sampled frames do not have the order and sign of the "
@@ -280,18 +341,17 @@ class Verdict:
     data: ElectrodeData
     fit: Fit
     health: Health
-    clipped: int
 
 
 def examine(data: ElectrodeData) -> Verdict:
     """`verify`, with its findings."""
     instrument = data.instrument
-    assumed = Template(instrument.protocol, homogeneous_impedance(instrument.electrodes))
+    assumed = Template.of(instrument)
     sources = [_Source.judge("data", spaced(data.voltages, SAMPLED_FRAMES), assumed)]
     if data.reference is not None:
         sources.append(_Source.judge("reference", data.reference[None], assumed))
     fits = _agreed_fits(sources, instrument)
-    template, notes, samples, clipped = fits[0].convention.template, [], [], 0
+    template, notes, samples = fits[0].convention.template, [], []
     for source, fit in zip(sources, fits, strict=True):
         _check_frames(source, fit)
         if not fit.convention.is_assumed:
@@ -299,11 +359,12 @@ def examine(data: ElectrodeData) -> Verdict:
                 f"The {source.what} does not follow {instrument.name}; it was read as having "
                 f"{fit.convention.name}."
             )
-        if count := int((np.abs(source.frames) >= source.clip).sum(1).max()):
+            if "backwards" in fit.convention.name:
+                notes.append("If the drives run backwards instead, the image is mirrored.")
+        if np.isfinite(source.clip):
             notes.append(
                 f"The {source.what} clips at {source.clip:.4g}; such values were left out."
             )
-        clipped = max(clipped, count)
         samples.append(fit.convention(source.frames))
 
     health = check_health(template, np.concatenate(samples))
@@ -316,8 +377,10 @@ def examine(data: ElectrodeData) -> Verdict:
     typical = [
         template.levelled(np.where(health.masked, np.nan, typical_frame(s))) for s in samples
     ]
+    _check_offset(template, typical)
     scales = [1.0]
     if len(sources) > 1:
+        _check_direction(template, *typical)
         *scales, more = _scales(template, *typical)
         notes += more
     if (
@@ -358,7 +421,7 @@ def examine(data: ElectrodeData) -> Verdict:
         reference=None if data.reference is None else mend(data.reference, 1),
         notes=(*data.notes, *notes),
     )
-    return Verdict(data=mended, fit=fits[0], health=health, clipped=clipped)
+    return Verdict(data=mended, fit=fits[0], health=health)
 
 
 def verify(data: ElectrodeData) -> ElectrodeData:

@@ -20,7 +20,8 @@ def clip_level(frames: np.ndarray) -> float:
     for frame in frames:
         for side in frame[frame > 0], -frame[frame < 0]:
             sizes, counts = np.unique(side.astype(np.float32), return_counts=True)
-            if len(sizes) > 8 and counts[-1] > 2 * counts[-9:-1].max() + 1:
+            below = counts[-9:-1]
+            if len(below) == 8 and counts[-1] > (20 if below.min() > 1 else 2) * below.max() + 1:
                 level = min(level, float(sizes[-1]) * (1 - 1e-6))
     return level
 
@@ -47,52 +48,113 @@ def _gain(values: np.ndarray, model: np.ndarray) -> float:
     return float((middle(np.abs(values)) / typical_size(known))[0])
 
 
-def _is_faulty(values: np.ndarray, model: np.ndarray, part: np.ndarray, rest: np.ndarray) -> bool:
-    """Whether a part of a frame has lost the model's shape, or its size, while the rest has not."""
-    own, others = np.where(part, values, np.nan), np.where(rest, values, np.nan)
-    count = np.isfinite(own).sum()
-    fit, usual = correlations(np.array([own, others]), model, np.ones((len(model), 1)))[:, 0]
+def _rms(values: np.ndarray) -> float:
+    return float(np.sqrt(np.nansum(values**2) / max(np.isfinite(values).sum(), 1)))
+
+
+def _variation(values: np.ndarray) -> float:
+    """How much the sizes of values differ; 0 if they are stuck or swing between two rails."""
+    return float(np.nanstd(np.abs(values)) / (_rms(values) or 1))
+
+
+def _is_impossible(template: Template, own: np.ndarray, others: np.ndarray, electrode: int) -> bool:
+    """Whether values break, beyond the others' noise, what holds on every body.
+
+    That is reciprocity, and nearly always their signs.
+    """
+    model = template.model
+    broken, noise = (_rms(np.minimum(side * np.sign(model), 0)) for side in (own, others))
+    with_own = np.where(template.touches[:, electrode], own, others)
+    if template.sources[:, electrode].any() and (sound := reciprocity(template, others)):
+        errors = electrode_errors(template, with_own)
+        broken = np.fmax(broken, np.nan if errors is None else errors[electrode])
+        noise = max(noise, middle(np.abs(sound.residuals).ravel())[0])
+    elif np.ptp(np.sign(model[template.idle])) == 0:
+        return True  # Neither law can speak for them.
+    return bool(broken > max(3 * noise, 0.15 * typical_size(own)[0]))
+
+
+def _is_faulty(
+    template: Template, own: np.ndarray, others: np.ndarray, electrode: int, part: np.ndarray
+) -> bool:
+    """Whether a part of an electrode's values has lost the disk's shape or size, as no body would.
+
+    Metal beside an electrode takes away the shape too, but leaves some signal and breaks no law.
+    """
+    model, values = template.model, np.where(part, own, np.nan)
+    count = np.isfinite(values).sum()
+    fit, usual = correlations(np.array([values, others]), model, np.ones((len(model), 1)))[:, 0]
     if count < FEWEST_VALUES or not usual > 0.5:
         return False
+    if _variation(values) < 0.05 and _variation(others) > 0.3:
+        return True
+    gain = _gain(values, model) / _gain(others, model)
     beyond_chance = np.arctanh(min(usual, 0.999)) - np.arctanh(max(fit, 0)) > 3.5 / np.sqrt(
         count - 3
     )
-    shapeless = beyond_chance and 1 - fit > max(0.4, 2.5 * (1 - usual))
-    return bool(shapeless or not 1 / 20 < _gain(own, model) / _gain(others, model) < 8)
+    if not (beyond_chance and 1 - fit > max(0.4, 2.5 * (1 - usual))):
+        return not 1 / 50 < gain < 8
+    signal, usual_signal = (
+        np.nansum(side * model) / np.sum(np.isfinite(side) * model**2) for side in (values, others)
+    )
+    return bool(signal < 0.05 * usual_signal or _is_impossible(template, own, others, electrode))
 
 
-def _dead_electrodes(template: Template, frame: np.ndarray) -> list[int]:
-    values, model, dead = np.where(template.idle, frame, np.nan), template.model, []
-    while 4 * len(dead) <= template.touches.shape[1]:
-        suspects = set(template.trimmed(values[None], model)[1][0].tolist()) - set(dead)
-        rest = ~template.touches[:, list(suspects)].any(1)
-        found = []
-        for electrode in suspects:
-            alone = ~template.touches[:, list(suspects - {electrode})].any(1)
-            roles = template.probes, template.sources, template.touches
-            if any(_is_faulty(values, model, role[:, electrode] & alone, rest) for role in roles):
-                found.append(electrode)
+def _dead_electrodes(template: Template, frame: np.ndarray) -> set[int]:
+    values, model, touches = (
+        np.where(template.idle, frame, np.nan),
+        template.model,
+        template.touches,
+    )
+
+    def lost(electrodes: set[int]) -> np.ndarray:
+        return touches[:, list(electrodes)].sum(1) > 0
+
+    def is_faulty(electrode: int, excused: set[int], suspects: set[int]) -> bool:
+        own = np.where(touches[:, electrode] & ~lost(excused), values, np.nan)
+        others = np.where(lost(suspects), np.nan, values)
+        parts = (role[:, electrode] for role in (template.probes, template.sources, touches))
+        return any(_is_faulty(template, own, others, electrode, part) for part in parts)
+
+    dead: set[int] = set()
+    while 4 * len(dead) <= touches.shape[1]:
+        worst = template.trimmed(np.where(lost(dead), np.nan, values)[None], model)[1][0]
+        suspects = dead | set(worst.tolist())
+        found = {e for e in suspects - dead if is_faulty(e, suspects - {e}, suspects)}
+        between = ~touches[~lost(suspects)].any(0)
+        found |= {
+            e
+            for e in np.flatnonzero(between).tolist()
+            if e not in suspects and is_faulty(e, dead, suspects)
+        }
         if not found:
             break
-        dead += found
-        values = np.where(template.touches[:, dead].any(1), np.nan, values)
+        dead |= found
+
+    # Neighbours share meters, so they may have been blamed for the electrode between them.
+    for electrode in sorted(dead) * 2:
+        neighbours = np.flatnonzero(template.probes[template.probes[:, electrode]].any(0))
+        for others in [dead - {electrode}, *(dead - {electrode} | {int(n)} for n in neighbours)]:
+            fewer = electrode in dead and lost(others).sum() < lost(dead).sum()
+            if fewer and not is_faulty(electrode, others, dead | others):
+                dead = others
     return dead
+
+
+def _scatter(values: np.ndarray, channels: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """The sum of squares of each channel's known values about their mean."""
+    values = np.where(known, values, 0)
+    means = np.bincount(channels, values) / np.maximum(np.bincount(channels, known), 1)
+    return np.bincount(channels, known * (values - means[channels]) ** 2)
 
 
 def _stuck_channels(template: Template, frame: np.ndarray) -> np.ndarray:
     """Meters and drives whose values are all equal, though the disk's are not."""
-    stuck = np.zeros(len(frame), bool)
-    known = np.isfinite(frame) & template.idle
+    stuck, known = np.zeros(len(frame), bool), np.isfinite(frame) & template.idle
+    model = template.model * _gain(frame, template.model)
     for channels in template.protocol.distinct_meters[1], template.protocol.drives:
-        count = np.bincount(channels, known)
-
-        def variance(values: np.ndarray) -> np.ndarray:
-            values = np.where(known, values, 0)
-            mean = np.bincount(channels, values) / np.maximum(count, 1)
-            return np.bincount(channels, known * (values - mean[channels]) ** 2)
-
-        expected = variance(template.model * _gain(frame, template.model))
-        stuck |= ((count >= 4) & (variance(frame) < 1e-8 * expected))[channels]
+        still = _scatter(frame, channels, known) < 1e-8 * _scatter(model, channels, known)
+        stuck |= (still & (np.bincount(channels, known) >= 4))[channels]
     return stuck
 
 
@@ -139,5 +201,5 @@ def electrode_errors(template: Template, frame: np.ndarray) -> np.ndarray | None
 
 def weak_electrodes(errors: np.ndarray, frame: np.ndarray) -> tuple[int, ...]:
     """Those whose `electrode_errors` stand far above the others' and above rounding."""
-    limit = max(2.5 * middle(errors)[0], 0.02 * typical_size(frame)[0])
+    limit = max(2 * middle(errors)[0], 0.02 * typical_size(frame)[0])
     return tuple(np.flatnonzero(errors > limit).tolist())

@@ -6,19 +6,15 @@ values are compressed to about their logarithms, and then correlated.
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
 from calderon.forward.electrodes import ElectrodeModel
-from calderon.geometry.instrument import Electrodes, Protocol
+from calderon.geometry.instrument import Instrument, Protocol
 
 FEWEST_VALUES = 10
 """A correlation of fewer means nothing."""
-
-
-def homogeneous_impedance(electrodes: Electrodes) -> np.ndarray:
-    """Z of the unit disk, coarsely and with a typical contact."""
-    return ElectrodeModel(electrodes, n_modes=1, panels=3).response(0.01).impedance
 
 
 def middle(values: np.ndarray) -> np.ndarray:
@@ -55,6 +51,12 @@ class Template:
     protocol: Protocol
     impedance: np.ndarray
 
+    @classmethod
+    def of(cls, instrument: Instrument) -> "Template":
+        """With a coarse model of the instrument's electrodes, and a typical contact."""
+        ring = ElectrodeModel(instrument.electrodes, n_modes=1, panels=3)
+        return cls(instrument.protocol, ring.response(0.01).impedance)
+
     @cached_property
     def model(self) -> np.ndarray:
         return self.levelled(self.protocol.voltages(self.impedance))
@@ -90,25 +92,46 @@ class Template:
             values[..., self.protocol.drives == drive] = part - (middle(part) - middle(-part)) / 2
         return values
 
-    def trimmed(self, values: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each frame's correlation without the electrodes that harm it most, and those.
+    @cached_property
+    def _omissions(self) -> tuple[np.ndarray, np.ndarray]:
+        """Sets of electrodes to try leaving out, and the values that remain (values, sets)."""
+        count = self.touches.shape[1]
+        sets = np.array(list(combinations(range(count), 2 if 12 <= count <= 20 else 1)))
+        return sets, self.touches[:, sets].sum(2) == 0
 
-        Two are left out, or one from a small ring. The first is chosen again, because an
-        electrode between two dead ones looks as bad as they do.
+    def trimmed(self, values: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each frame's correlation without the two electrodes that harm it most, and those.
+
+        Two of 16 touch nearly half the values, so all pairs are tried. A large ring loses them
+        one after the other, and a small one can spare only one.
         """
-        frames, others = np.arange(len(values)), ~self.touches
-        worst: list[np.ndarray] = []
-        for _ in range(3 if others.shape[1] >= 12 else 1):
-            kept = np.where(others.T[worst[-1]], values, np.nan) if worst else values
-            found = np.nan_to_num(correlations(kept, model, others))
-            worst.append(np.abs(found).argmax(1))
-        return found[frames, worst[-1]], np.transpose(worst[-2:])
+        sets, remaining = self._omissions
+        worst = []
+        for _ in range(2 if self.touches.shape[1] > 20 else 1):
+            found = np.nan_to_num(correlations(values, model, remaining))
+            best = np.abs(found).argmax(1)
+            values = np.where(remaining.T[best], values, np.nan)
+            worst.append(sets[best])
+        return found[np.arange(len(values)), best], np.hstack(worst)
 
     def likeness(self, values: np.ndarray, model: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`trimmed`, on the idle values, or on all where noise drowns those."""
-        found, suspects = self.trimmed(np.where(self.idle, values, np.nan), model)
-        if self.idle.all() or np.abs(found).max() > 0.9:
-            return found, suspects
+        """`trimmed`, on the idle values and on all.
+
+        Devices often spoil the values on driven electrodes, and noise may drown the others.
+        """
+        idle, suspects = self.trimmed(np.where(self.idle, values, np.nan), model)
+        if self.idle.all():
+            return idle, suspects
         whole, others = self.trimmed(values, model)
-        better = np.abs(whole) > np.abs(found)
-        return np.where(better, whole, found), np.where(better[:, None], others, suspects)
+        if min(np.abs(idle).max(), np.abs(whole).max()) > 0.9:
+            return (idle + whole) / 2, suspects
+        better = np.abs(whole) > np.abs(idle)
+        return np.where(better, whole, idle), np.where(better[:, None], others, suspects)
+
+    def size(self, frame: np.ndarray) -> float:
+        """A frame over the disk's, on the values most about the rim; NaN if not positive."""
+        known = np.flatnonzero(self.idle & np.isfinite(frame) & (self.model != 0))
+        share = 0.15 if self.protocol.paired else 0.7
+        largest = known[np.argsort(-np.abs(self.model[known]))[: int(share * len(known)) + 1]]
+        ratio = np.median(frame[largest] / self.model[largest]) if len(known) else 0
+        return float(ratio) if ratio > 0 else np.nan

@@ -51,7 +51,7 @@ class Convention:
         return values if self.less is None else values - frames[..., self.less]
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
-        """The protocol's values. Lost signs are the disk's, where no body is likely to flip them."""
+        """The protocol's values. Lost signs are the disk's, where no body would flip them."""
         values = self.sign * self.arranged(frames)
         if not self.magnitudes:
             return values

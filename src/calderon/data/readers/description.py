@@ -172,10 +172,8 @@ def _protocol(fields: dict[str, Any], count: int, current: float) -> Protocol:
     driven = _choice(fields, "measure_driven", {"true": True, "false": False}, driven)
 
     every = Protocol.crossing(current * currents, meters)
-    order = np.arange(every.size).reshape(len(currents), -1)
-    if rotating:
-        order = np.take_along_axis(order, (each + currents.argmax(1)[:, None]) % count, axis=1)
-    order = order.ravel()
+    drives, places = np.divmod(np.arange(every.size), len(meters))
+    order = drives * len(meters) + (places + rotating * currents.argmax(1)[drives]) % len(meters)
     if not driven:
         probes = np.abs(every.meters) > np.abs(every.meters).max(1, keepdims=True) / 2
         order = order[~(probes & (every.currents != 0)).any(1)[order]]

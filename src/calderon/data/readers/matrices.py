@@ -19,7 +19,7 @@ _KEYS = ("ntd", "kernel", "kernel_3heart", "ntd_array")
 
 def stack_of(array: Array, name: str) -> Frames:
     """Matrices or images, with a frame axis whether or not they had one."""
-    if len(array.shape) not in (2, 3) or not 2 <= min(array.shape[-2:]):
+    if len(array.shape) not in (2, 3) or min(array.shape[-2:]) < 2:
         raise InputError(
             f"{name} has shape {array.shape}. Give (rows, columns) or (frames, rows, columns)."
         )
