@@ -32,8 +32,10 @@ def load_instrument(name_or_path: PathLike | Instrument) -> Instrument:
     if name in BUILTIN:
         return BUILTIN[name]()
     try:
-        with path.open("rb") as file:
+        with path.open(encoding="utf-8-sig") as file:
             content = file.read(MAX_TOML_BYTES + 1)
+    except UnicodeDecodeError:
+        raise InputError(f"Cannot read {path}: It is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
         if path.suffix or path.is_file():
             raise InputError(f"Cannot read {path}: {error.strerror}. Check the name.") from None
@@ -44,9 +46,7 @@ def load_instrument(name_or_path: PathLike | Instrument) -> Instrument:
     try:
         if len(content) > MAX_TOML_BYTES:
             raise InputError("It is over 4 MiB. Give an instrument's TOML file.")
-        return described_instrument(tomllib.loads(content.decode("utf-8-sig")), path.stem)
-    except UnicodeDecodeError:
-        reason = "It is not UTF-8 text. Save it as UTF-8."
+        return described_instrument(tomllib.loads(content), path.stem)
     except InputError as error:
         reason = str(error)
     except (ValueError, RecursionError) as error:

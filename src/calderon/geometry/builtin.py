@@ -68,7 +68,8 @@ def _ktc2023() -> Instrument:
     meters = dipoles(32, np.arange(31), np.arange(31) + 1)
     return Instrument(
         name="ktc2023",
-        electrodes=Electrodes.ring(32, np.radians(5.625)),
+        # Sources put the centre of electrode 1 at the top, or its edge there: take the middle.
+        electrodes=Electrodes.ring(32, np.radians(5.625), first=np.radians(90 + 5.625 / 4)),
         protocol=Protocol.crossing(1.46e-3 * np.concatenate(drives), meters),
         radius=0.115,
     )

@@ -120,7 +120,12 @@ def _are_equivalent(first: Convention, second: Convention) -> bool:
 
 def _choose(fits: list[Fit], what: str, instrument: Instrument, like: Fit | None = None) -> Fit:
     """The one convention that clearly fits. That of the reference, `like`, settles a tie."""
-    passing = [fit for fit in fits if fit.passes]
+    vouched = like.convention.name if like else None
+    passing = [
+        fit
+        for fit in fits
+        if fit.passes or (fit.convention.name == vouched and fit.likeness >= _LEAST_LIKENESS)
+    ]
     if not passing:
         nearest = sorted(fits, key=lambda fit: -fit.likeness)[:3]
         raise InputError(
@@ -141,7 +146,7 @@ def _choose(fits: list[Fit], what: str, instrument: Instrument, like: Fit | None
         if not _are_equivalent(fit.convention, best.convention)
     ]
     for fit in [best, *rivals]:
-        if not rivals or (like and fit.convention.name == like.convention.name):
+        if not rivals or fit.convention.name == vouched:
             return fit
     raise InputError(
         f"The {what} does not clearly follow {instrument.name}, and these fit it about as well: "

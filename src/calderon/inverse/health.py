@@ -86,7 +86,8 @@ def _is_faulty(
     fit, usual = correlations(np.array([values, others]), model, np.ones((len(model), 1)))[:, 0]
     if count < FEWEST_VALUES or not usual > 0.5:
         return False
-    if _variation(values) < 0.05 and _variation(others) > 0.3:
+    steady = 0.25 if template.protocol.single_ended else 0.05  # Levelling moves a stuck potential.
+    if _variation(values) < steady and _variation(others) > 0.3:
         return True
     gain = _gain(values, model) / _gain(others, model)
     beyond_chance = np.arctanh(min(usual, 0.999)) - np.arctanh(max(fit, 0)) > 3.5 / np.sqrt(
@@ -167,9 +168,9 @@ def check_health(template: Template, frames: np.ndarray) -> Health:
         frame = np.where(template.touches[:, list(dead)].any(1), np.nan, frame)
         stuck |= _stuck_channels(template, frame)
         if not template.idle.all():
-            part = ~template.idle
-            fit = correlations(np.where(part, frame, np.nan)[None], template.model, part[:, None])
-            driven |= bool(fit[0, 0] < 0.5)
+            values = np.where(template.idle, np.nan, frame)
+            fit = correlations(values[None], template.model, np.ones((len(frame), 1)))[0, 0]
+            driven |= bool(fit < 0.5 or (fit > 0 and _variation(values) < 0.01))
     lost = template.touches[:, list(dead)].any(1) | (driven & ~template.idle)
     return Health(dead=tuple(sorted(dead)), stuck=stuck & ~lost, driven=driven, masked=lost | stuck)
 

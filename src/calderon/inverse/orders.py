@@ -59,12 +59,12 @@ class Convention:
 
 
 def _sure_signs(template: Template) -> np.ndarray:
-    """NaN beside a zero crossing, and on the small values of a drive that has both signs."""
+    """The disk's signs, but NaN on the small values of a drive that has both."""
     model, drives = template.model, template.protocol.drives
     signs = np.sign(model)
     for drive in range(drives.max() + 1):
         own = np.flatnonzero((drives == drive) & template.idle)
-        if len(own):
+        if len(set(signs[own])) > 1:
             signs[own[np.abs(model[own]) < 0.6 * middle(np.abs(model[own]))]] = np.nan
     return signs
 

@@ -95,6 +95,7 @@ def _electrodes(fields: dict[str, Any], radius: float | None) -> Electrodes:
     if "electrodes" not in fields:
         raise InputError("Add the number of electrodes, as in electrodes = 16.")
     count = fields["electrodes"]
+    count = int(count) if re.fullmatch(r"\d{1,3}", str(count)) else count
     if type(count) not in (int, float) or count not in range(4, MAX_ELECTRODES + 1):
         raise _wrong("electrodes", count, f"Give a whole number from 4 to {MAX_ELECTRODES}")
     centres = _centres(fields, count := int(count))
@@ -208,7 +209,7 @@ def described_instrument(fields: dict[str, Any], name: str) -> Instrument:
     arbitrary = _word(unit) in ("arbitrary", "counts")
     unit = f"1 {unit}" if str(unit).strip().isalpha() else unit
     return Instrument(
-        name=" ".join(str(fields.get("name", name)).split()),
+        name=" ".join(str(fields.get("name") or name).split()),
         electrodes=electrodes,
         protocol=_protocol(fields, electrodes.count, current or NOMINAL_CURRENT),
         radius=radius,

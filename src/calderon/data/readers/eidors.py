@@ -1,14 +1,14 @@
 """EIDORS structs in MATLAB files: `meas`, with the `stimulation` and electrodes of a model."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from calderon.data.lazy import mapped
+from calderon.data.measurement import Frames
 from calderon.data.readers.containers import Variables, numbers, whole
-from calderon.data.readers.recording import Recording
 from calderon.geometry.builtin import usual_ring
 from calderon.geometry.instrument import Electrodes, Instrument, Protocol, check_protocol_size
 from calderon.runtime.errors import InputError
@@ -74,28 +74,26 @@ def _electrodes(model: Variables, count: int) -> Electrodes | None:
     return Electrodes(centres=centres, widths=np.maximum(widths, 0.2 * np.pi / count))
 
 
-def with_stimulation(recording: Recording, variables: Variables) -> Recording:
-    """The recording with the instrument of the file's model, if the file has a stimulation."""
+def stated_instrument(variables: Variables) -> Instrument | None:
+    """The patterns of the file's stimulation, on the electrodes of its model if it has one."""
     stimulation = next(_search(variables, "stim_pattern"), None)
     if stimulation is None:
-        return recording
+        return None
     protocol = _protocol(stimulation)
-    count, size = protocol.currents.shape[1], recording.values.shape[1]
-    model = next(_search(variables, "electrode"), [None])[0]
-    if size != protocol.size:
-        selects = model is not None and "meas_select" in model
-        kept = whole(numbers(model, "meas_select")).ravel() != 0 if model and selects else None
-        if kept is None or (len(kept), kept.sum()) != (size, protocol.size):
-            raise InputError(
-                f"Its frames have {size} values but its stimulation measures {protocol.size}. "
-                "Save the data with the model that it was measured with."
-            )
-        values, reference = recording.values, recording.reference
-        recording = replace(
-            recording,
-            values=mapped(values, lambda block: block[:, kept]),
-            reference=None if reference is None else mapped(reference, lambda b: b[:, kept]),
-        )
-    electrodes = (model and _electrodes(model, count)) or usual_ring(count)
-    instrument = Instrument(name=f"eidors{count}", electrodes=electrodes, protocol=protocol)
-    return replace(recording, instrument=instrument)
+    count, models = protocol.currents.shape[1], next(_search(variables, "electrode"), None)
+    electrodes = (models and _electrodes(models[0], count)) or usual_ring(count)
+    return Instrument(name=f"eidors{count}", electrodes=electrodes, protocol=protocol)
+
+
+def selected(frames: Frames, variables: Variables, size: int) -> Frames:
+    """The `size` values that the stimulation measures, out of frames that may have them all."""
+    if frames.shape[1] == size:
+        return frames
+    for model, *_ in _search(variables, "meas_select"):
+        kept = whole(numbers(model, "meas_select")).ravel() != 0
+        if (len(kept), kept.sum()) == (frames.shape[1], size):
+            return mapped(frames, partial(np.compress, kept, axis=1))
+    raise InputError(
+        f"Its frames have {frames.shape[1]} values but its stimulation measures {size}. "
+        "Save the data with the model that it was measured with."
+    )

@@ -8,7 +8,7 @@ from calderon.data.instruments import instrument_from_json
 from calderon.data.lazy import mapped
 from calderon.data.measurement import Frames
 from calderon.data.readers.containers import Variables, is_numeric, listing, numbers, text, whole
-from calderon.data.readers.eidors import holds_model, with_measurements, with_stimulation
+from calderon.data.readers.eidors import holds_model, selected, stated_instrument, with_measurements
 from calderon.data.readers.plain import read_plain
 from calderon.data.readers.recording import Recording
 from calderon.geometry.instrument import Instrument
@@ -47,13 +47,13 @@ def read_own(variables: Variables) -> Recording | None:
 
 def read_named(variables: Variables, instrument: Instrument | None) -> Recording:
     """The one array of frames in a file, and the one whose name marks it as the reference."""
-    arrays = with_measurements(variables)
+    arrays, stated = with_measurements(variables), stated_instrument(variables)
     found, faults = {}, []
     for name, value in arrays.items():
         large = is_numeric(value) and math.prod(value.shape) >= _FEWEST_VALUES
         if large and not _IMAGES.match(name) and name not in ("x", "y", "z", "t", "time"):
             try:
-                found[name] = read_plain(value, instrument)
+                found[name] = read_plain(value, stated or instrument)
             except InputError as error:
                 faults.append(f"`{name}`: {error}")
     references = [name for name in found if _REFERENCE.search(name)]
@@ -83,4 +83,12 @@ def read_named(variables: Variables, instrument: Instrument | None) -> Recording
             )
         note = f"`{references[0]}` was taken as the reference for `{frames[0]}`."
         recording = replace(recording, reference=reference, notes=(*recording.notes, note))
-    return with_stimulation(recording, variables)
+    if stated is None:
+        return recording
+    values, size = recording.values, stated.protocol.size
+    return replace(
+        recording,
+        instrument=stated,
+        values=selected(values, variables, size),
+        reference=selected(reference, variables, size) if references else None,
+    )

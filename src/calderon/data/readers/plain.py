@@ -123,6 +123,8 @@ def _value_columns(table: Array, sizes: list[int], names: list[str] | None) -> n
             2 if _is_counter(column) else np.inf
             for column in extras
         ]  # fmt: skip
+        if len(head) == 1 and costs.count(2) > 1:  # Any one number passes for a counter.
+            return np.inf
         return sum(costs) + (np.isnan(head[:, :start]).all() - 0.5) * start / 100
 
     start = min(range(width - size + 1), key=doubt)
@@ -152,7 +154,12 @@ def _by_rows(table: Array, sizes: list[int], names: list[str] | None) -> Recordi
     if columns is None:
         return None
     rows = _frame_rows(table, columns)
-    return Recording(values=mapped(table, lambda block: block[:, columns], rows))
+    frames = mapped(table, lambda block: block[:, columns], rows)
+    if 1 < len(rows) <= 64:  # Among a few columns, an index may stand anywhere.
+        frames = (few := frames[:])[~(np.diff(few.real) > 0).all(1) | (np.arange(len(few)) == 0)]
+    extra = table.shape[1] - len(columns)
+    note = f"{extra} entries of each frame were taken for indices, times or blanks."
+    return Recording(values=frames, notes=(note,) * (extra > 1))
 
 
 def _roughness(recording: Recording) -> float:

@@ -33,8 +33,13 @@ _MISSING = re.compile(
 # The Arduino monitor's "12:00:01.250 -> ", or a label such as "Frame 3: ".
 _PREFIX = re.compile(r"^[^,;\t]{0,40}?(?:->|[A-Za-z][\w ]*[:=](?=\s|[-+\d[]\d*[^\d:]))\s*")
 _SUMMARY = re.compile(r"\W*(?:(?:sub|grand )?totals?|sum|mean|average)\b", re.I)
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_SPELLING = {"−": "-", "–": "-", "\xa0": " ", "[": "", "]": "", "(": "", ")": "", "\x1a": ""}
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+# A number with a unit or an odd sign, which must not pass for a label. Times may.
+_DECORATED = re.compile(
+    r"[(+-]?\d[\d.,eE+ -]{0,40}([)%-]|[mµu]?V)|[+-]?\d{1,3}([., ]\d{3})+([.,]\d+)?"
+)
+_BRACKETED = re.compile(r"\(([^()]*j|[^()]*,[^()]*,[^()]*)\)")  # Complex numbers, and tuples.
+_SPELLING = {"−": "-", "–": "-", "\xa0": " ", "[": "", "]": "", "\x1a": ""}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -55,6 +60,8 @@ class _Dialect:
     def clean(self, line: str) -> str:
         if self.prefixed:
             line = _PREFIX.sub("", line)
+        if "(" in line:
+            line = _BRACKETED.sub(r"\1", line)
         for odd, plain in _SPELLING.items():
             if odd in line:
                 line = line.replace(odd, plain)
@@ -72,7 +79,7 @@ class _Dialect:
 
     def number(self, cell: str) -> complex | None:
         if self.decimal_comma:
-            cell = "?" if "." in cell else cell.replace(",", ".")
+            cell = cell.replace(",", ".")
         if not (found := _NUMBER.fullmatch(cell) if len(cell) < 100 else None):
             return None
         return (
@@ -117,19 +124,28 @@ def _dialect(sample: list[_Line]) -> _Dialect:
     # Of equal options the first wins, but nobody writes the integer 032 of "0,032".
     padded = any(re.fullmatch(r"\s*-?\d+,0\d+\s*", line) for line in starts)
     dialect = max(options, key=lambda option: (digits(option), option.decimal_comma == padded))
-    if dialect.decimal_comma:
-        marked = [
-            (number, cell)
-            for number, line in sample
-            for cell in dialect.cells(line[:4000])[:200]
-            if "," in cell and dialect.number(cell) is not None
-        ]
-        if marked and all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
-            raise InputError(
-                f"In line {marked[0][0]}, the comma of {marked[0][1]} may mark decimals or "
-                "thousands. Save the numbers with a decimal point and no thousands separator."
-            )
+    _check_thousands(dialect, sample)
     return dialect
+
+
+def _check_thousands(dialect: _Dialect, sample: list[_Line]) -> None:
+    """Refuse 1.234 or 1,234 where the other numbers suggest that it may be a thousand and more."""
+    cells = [
+        (number, cell)
+        for number, line in sample
+        for column, cell in enumerate(dialect.cells(line)[:200])
+        if dialect.number(cell) is not None and (column or "." in cell or "," in cell)
+    ]
+    for mark in ".,":
+        marked = [(number, cell) for number, cell in cells if mark in cell]
+        others = [cell for _, cell in cells if mark not in cell and len(cell.lstrip("+-")) > 1]
+        mixed = 10 * len(others) > len(cells) and (mark, dialect.delimiter) != (".", ",")
+        doubtful = mixed or mark == dialect.delimiter
+        if marked and doubtful and all(_THOUSANDS.fullmatch(cell) for _, cell in marked):
+            raise InputError(
+                f"In line {marked[0][0]}, {marked[0][1]} may have decimals or thousands. "
+                "Save the numbers with a decimal point and no thousands separator."
+            )
 
 
 def _filled(line: str, mark: str) -> str:
@@ -168,18 +184,13 @@ class _Parser:
         width = weights.most_common(1)[0][0]
         body = [i for i, row in enumerate(parsed) if len(row) == width and set(row) != {None}]
 
-        def numeric(column: int) -> bool:
-            words = sum(
-                parsed[i][column] is None and not _MISSING.fullmatch(rows[i][column]) for i in body
-            )
-            return 2 * words <= len(body)
+        def is_label(column: int) -> bool:
+            cells = [rows[i][column] for i in body if parsed[i][column] is None]
+            words = sum(not (_MISSING.fullmatch(c) or _DECORATED.fullmatch(c)) for c in cells)
+            return 2 * words > len(body)
 
-        # Labels and dates stand beside the numbers; a word among them is an error.
-        kept = [column for column in range(width) if numeric(column)]
-        columns = list(range(kept[0], kept[-1] + 1)) if kept else list(range(width))
-        for column in columns[:4] + columns[-4:]:
-            if column in columns and column not in kept:
-                columns.remove(column)
+        # Labels and dates stand at the sides; a word among the numbers is an error.
+        columns = [c for c in range(width) if 6 <= c < width - 6 or not is_label(c)] or [0]
         is_complex = any(isinstance(value, complex) for i in body for value in parsed[i])
         dtype = complex if is_complex else float
         return cls(dialect=dialect, width=width, columns=columns, dtype=dtype)
@@ -195,7 +206,9 @@ class _Parser:
         fits = len(cells) == self.width
         counted = self.columns if fits else range(len(cells))
         found, unread = sum(values[i] is not None for i in counted), sum(words[i] for i in counted)
-        is_prose = not fits and unread and 2 * found < len(self.columns)
+        is_prose = (
+            any(words) and (10 if fits else 2) * found < len(self.columns) and (found or not fits)
+        )
         if line.startswith("#") and not found:
             return None
         is_header = unread and (not found or (unread >= found and not self.started))
@@ -241,10 +254,14 @@ class _Parser:
         mark = self.dialect.delimiter
         lines = [self.dialect.clean(line) for line in lines]
         widths = {line.count(mark) + 1 if mark else len(line.split()) for line in lines}
-        if widths != {self.width} or _SUMMARY.match(lines[-1]) or not all(map(str.strip, lines)):
+        if (
+            widths != {self.width}
+            or any(map(_SUMMARY.match, lines))
+            or not all(map(str.strip, lines))
+        ):
             raise ValueError
         if self.dialect.decimal_comma:
-            lines = [line.replace(".", "?").replace(",", ".") for line in lines]
+            lines = [line.replace(",", ".") for line in lines]
         if mark:
             lines = [_filled(line.rstrip(" "), mark) for line in lines]
         return np.loadtxt(
