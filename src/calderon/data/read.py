@@ -91,7 +91,8 @@ def _contents(path: Path, instrument: Instrument | None) -> NtdData | Recording:
 
 
 def _open(path: PathLike, instrument: Instrument | None) -> NtdData | Recording:
-    with _reading(path) as file:
+    # Files may hold any number, and what overflows ends as NaN.
+    with _reading(path) as file, np.errstate(over="ignore", invalid="ignore"):
         found = _contents(file, instrument)
         return found if isinstance(found, NtdData) else found.real()
 

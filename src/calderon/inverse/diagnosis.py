@@ -9,16 +9,10 @@ from calderon.data.lazy import spaced
 from calderon.data.measurement import ElectrodeData, NtdData
 from calderon.geometry.fourier import frequencies
 from calderon.geometry.instrument import Instrument
-from calderon.inverse.conventions import (
-    SAMPLED_FRAMES,
-    Fit,
-    examine,
-    measured,
-    rank_conventions,
-    typical_frame,
-)
+from calderon.inverse.conventions import SAMPLED_FRAMES, examine
 from calderon.inverse.health import check_health, clip_level, electrode_errors, weak_electrodes
 from calderon.inverse.likeness import Template, middle
+from calderon.inverse.ranking import Fit, measured, rank_conventions, typical_frame
 from calderon.inverse.reciprocity import Reciprocity, reciprocity
 from calderon.runtime.errors import InputError
 

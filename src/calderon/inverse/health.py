@@ -170,7 +170,8 @@ def check_health(template: Template, frames: np.ndarray) -> Health:
         if not template.idle.all():
             values = np.where(template.idle, np.nan, frame)
             fit = correlations(values[None], template.model, np.ones((len(frame), 1)))[0, 0]
-            driven |= bool(fit < 0.5 or (fit > 0 and _variation(values) < 0.01))
+            expected = _variation(template.model[~template.idle])
+            driven |= bool(fit < 0.5 or (fit > 0 and _variation(values) < 0.02 * expected - 1e-3))
     lost = template.touches[:, list(dead)].any(1) | (driven & ~template.idle)
     return Health(dead=tuple(sorted(dead)), stuck=stuck & ~lost, driven=driven, masked=lost | stuck)
 

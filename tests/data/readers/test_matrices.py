@@ -182,3 +182,14 @@ def test_the_authors_images_agree(shared):
     np.testing.assert_allclose(
         read_conductivity(shared / "paper/conductivity_heart.pt")[:1], matlab[:]
     )
+
+
+@pytest.mark.parametrize(("place", "byte"), [(145, 8), (184, 200)], ids=["complex flag", "type"])
+def test_a_matlab_tag_that_would_crash_scipy_is_refused(tmp_path, place, byte):
+    savemat(path := tmp_path / "a.mat", {"ntd": NTD, "more": NTD})
+    content = bytearray(path.read_bytes())
+    content[place] = byte
+    path.write_bytes(content)
+
+    with pytest.raises(InputError, match="impossible tag"):
+        read(path)

@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from calderon.data.lazy import BLOCK_VALUES, Array, LazyArray, in_file
+from calderon.data.readers.matlab_tags import checked_size
 from calderon.runtime.errors import InputError
 
 Variables = dict[str, Any]
@@ -46,7 +47,7 @@ def _parsing(kind: str) -> Iterator[None]:
 def _check_size(size: int) -> None:
     if size > MAX_LOADED_BYTES:
         raise InputError(
-            f"It holds {size / 2**30:.1f} GiB that can only be read whole, and the limit is 1 GiB. "
+            "It holds over 1 GiB that can only be read whole, which is the limit. "
             "Save it as .h5, .npy, uncompressed .npz or MATLAB -v7.3, which are read in slices."
         )
 
@@ -115,13 +116,11 @@ def _torch(path: Path, zipped: bool) -> Variables:
 
 
 def _matlab5(path: Path) -> Variables:
-    from scipy.io import loadmat, whosmat
+    from scipy.io import loadmat
 
     _check_size(path.stat().st_size)
+    _check_size(checked_size(path.read_bytes(), MAX_LOADED_BYTES))
     with path.open("rb") as file:
-        widths = {"single": 4, "logical": 1, "uint8": 1}
-        dense = [entry for entry in whosmat(file) if entry[2] != "sparse"]
-        _check_size(sum(math.prod(shape) * widths.get(kind, 8) for _, shape, kind in dense))
         variables = loadmat(file, simplify_cells=True)
     return {name: value for name, value in variables.items() if not name.startswith("__")}
 
@@ -171,7 +170,8 @@ def _hdf5(path: Path, matlab: bool) -> Variables:
 
     # Only MATLAB's structs are worth descending into.
     names = [name for name in file if matlab or isinstance(file.get(name), h5py.Dataset)]
-    return dict(file.attrs) | {name: convert(file[name]) for name in names if name[0] != "#"}
+    variables = dict(file.attrs) | {name: convert(file[name]) for name in names if name[0] != "#"}
+    return {str(name): value for name, value in variables.items()}
 
 
 def _open(path: Path, head: bytes) -> Variables | None:

@@ -86,7 +86,7 @@ def _is_label(numbers: np.ndarray, rest: np.ndarray) -> bool:
     if not numbers.size or not rest.size:
         return not numbers.size
     whole = (numbers % 1 == 0).all() and (rest % 1 != 0).any()
-    return bool(whole or np.abs(numbers).min() > 10 * np.abs(rest).max())
+    return bool(whole or np.abs(numbers).min() / 10 > np.abs(rest).max())
 
 
 def _named_columns(names: list[str] | None, sizes: list[int]) -> np.ndarray | None:

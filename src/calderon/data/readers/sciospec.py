@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -32,19 +33,18 @@ def is_sciospec(head: bytes) -> bool:
     return bool(_START.match(head[:1024].decode("utf-8-sig", errors="replace")))
 
 
-def _numbers(line: tuple[int, str], count: int | None = None) -> np.ndarray:
+def _numbers(line: tuple[int, str], count: int, wanted: list[int] | None = None) -> list[float]:
+    """The `count` numbers of a line, or only those `wanted`, as most channels are often idle."""
     number, content = line
-    try:
-        # Its fields never hold two numbers, so a comma is a decimal mark.
-        values = np.array(content.replace(",", ".").split(), float)
-    except ValueError:
-        values = np.empty(0)
-    if not len(values) or len(values) != (count or len(values)):
-        raise InputError(
-            f"Line {number} ({content[:30]!r}) should hold {count or 'only'} number(s). "
-            "The file is damaged or cut short: export it again."
-        )
-    return values
+    # Its fields never hold two numbers, so a comma is a decimal mark.
+    fields = content.replace(",", ".").split()
+    if len(fields) == count:
+        with suppress(ValueError):
+            return [float(fields[place]) for place in wanted or range(count)]
+    raise InputError(
+        f"Line {number} ({content[:30]!r}) should hold {count} number(s). "
+        "The file is damaged or cut short: export it again."
+    )
 
 
 def _channels(header: list[tuple[int, str]], label: str) -> np.ndarray | None:
@@ -63,7 +63,7 @@ def _parse(path: Path) -> _Frame:
     header, body = lines[:length], lines[length:]
     if length < 11 or len(body) < 2:
         raise InputError("It is cut short before its first voltages. Export it again.")
-    frequencies, current, rate = (float(_numbers(line, 1)[0]) for line in header[7:10])
+    frequencies, current, rate = (_numbers(line, 1)[0] for line in header[7:10])
     if length > 13 and _numbers(header[13], 1)[0] != 1:
         raise InputError("Its measure mode is differential. Record in single-ended mode.")
     if not (frequencies.is_integer() and frequencies > 0 and 0 < current < 1):
@@ -72,8 +72,7 @@ def _parse(path: Path) -> _Frame:
     if len(body) % step:
         raise InputError(f"It is cut short at line {body[-1][0]}. Export it again.")
     pairs = np.array([_numbers(line, 2) for line in body[::step]])
-    width = len(_numbers(body[1])) // 2
-    potentials = np.array([_numbers(line, 2 * width) for line in body[1::step]]).view(complex)
+    width = len(body[1][1].split()) // 2
 
     columns = _channels(header, "MeasurementChannelsIndependentFromInjectionPattern")
     if columns is None or len(columns) != width:
@@ -83,12 +82,16 @@ def _parse(path: Path) -> _Frame:
     if connected is None or (len(pairs) >= len(driven) and (np.diff(driven) == 1).all()):
         connected = driven
     connected = np.unique(connected)
-    known = np.isin(pairs, connected).all() and np.isin(connected, columns).all()
+    known = set(driven.tolist()) <= set(connected.tolist()) <= set(columns.tolist())
     if not known or not 4 <= len(connected) <= MAX_ELECTRODES:
         raise InputError("It drives channels that it does not measure. Export it again.")
+    places = 2 * (connected[:, None] == columns).argmax(1)
+    wanted = np.c_[places, places + 1].ravel().tolist()
     return _Frame(
         drives=np.searchsorted(connected, pairs),
-        potentials=potentials[:, (connected[:, None] == columns).argmax(1)],
+        potentials=np.array([_numbers(line, 2 * width, wanted) for line in body[1::step]]).view(
+            complex
+        ),
         current=current,
         rate=rate,
         frequencies=int(frequencies),
