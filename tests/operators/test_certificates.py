@@ -22,7 +22,7 @@ def random_skips(depth, size, width):
 @pytest.mark.parametrize("most_neurons", [1024, 4, 1])
 @pytest.mark.parametrize("seed", range(3))
 def test_tightening_bounds_every_pattern_of_slopes(seed, most_neurons, monkeypatch):
-    monkeypatch.setattr(tightening, "_MOST_NEURONS", most_neurons)
+    monkeypatch.setattr(tightening, "_MOST_WORK", most_neurons**3)
     torch.manual_seed(seed)
     skips = random_skips(3, 2, 3)
     patterns = torch.tensor(list(itertools.product((-1.0, 1.0), repeat=9))).reshape(-1, 3, 1, 3)
@@ -40,6 +40,22 @@ def test_tightening_is_sharp_on_scalars():
     bounds = tighten(skips)
     assert 0.73 < bounds.monotone <= bounds.lower <= 0.75
     assert 3.75 <= bounds.upper < 3.8
+
+
+def test_the_whole_is_no_looser_than_its_parts():
+    skips = [Skip(a, b / 2, c / 8) for a, b, c in random_skips(2, 3, 48)]
+    whole, parts = tighten(skips), tighten(skips[:1]).then(tighten(skips[1:]))
+    assert whole.lower >= 0.98 * parts.lower > 0
+    assert whole.upper <= 1.02 * parts.upper
+
+
+@pytest.mark.parametrize("kind", [ops.ResidualOperator, ops.GeneralizedOperator])
+def test_modewise_certificates_are_sharp_and_true(kind, scramble):
+    operator = scramble(kind(2, 3, 2, hidden_channels=2, activation=ops.leaky_relu(0.8)))
+    bounds = operator.certificate
+    found = ops.worst_case(operator, 0.3 * torch.randn(16, 2, 6), steps=40)
+    assert found.respects(bounds)
+    assert found.slack(bounds) < min(1.3, found.slack(operator.guarantee))
 
 
 def test_a_trained_certificate_is_true_and_within_a_factor_of_two():

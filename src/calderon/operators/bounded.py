@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -148,13 +149,17 @@ class Integral(BoundedLinear):
         y = self.space.decode(mixed, grid_of(x))
         return y if self.local is None else y + mix_channels(self.local, x)
 
-    def lipschitz(self) -> Tensor:
-        """The exact norm: W + K acts on the space, and W alone on its complement."""
+    def blocks(self) -> Tensor:
+        """Its matrices on orthogonal subspaces, in float64. The last acts outside the space."""
+        kernel = nn.functional.pad(self.kernel.double(), (0, 0, 0, 0, 0, 1))
         if self.local is None:
-            return spectral_norm(self.kernel)
-        local = self.local.double()
-        side = torch.eye(self.space.size if self.dense else 1).to(local)
-        return spectral_norm(self.kernel + torch.kron(local, side)).maximum(spectral_norm(local))
+            return kernel
+        side = torch.eye(self.space.size if self.dense else 1).to(kernel)
+        return kernel + torch.kron(self.local.double(), side)
+
+    def lipschitz(self) -> Tensor:
+        """The exact norm."""
+        return spectral_norm(self.blocks())
 
 
 class NeuralOperator(Bounded):
@@ -177,7 +182,7 @@ class NeuralOperator(Bounded):
         if len(channels) < 2:
             raise InputError(f"channels={channels} has no layer. Give at least input and output.")
         self.domain, self.activation = space.domain, activation
-        self.linears = nn.ModuleList(
+        self.linears: Any = nn.ModuleList(
             Integral(space, before, after, local=True, dense=dense)
             for before, after in itertools.pairwise(channels)
         )
@@ -190,7 +195,7 @@ class NeuralOperator(Bounded):
         return x
 
     def lipschitz(self) -> Tensor:
-        norms = [linear.lipschitz() for linear in self.linears if isinstance(linear, Integral)]
+        norms = [linear.lipschitz() for linear in self.linears]
         return torch.stack(norms).prod() * self.activation.lipschitz ** (len(norms) - 1)
 
 

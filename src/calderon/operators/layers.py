@@ -1,24 +1,21 @@
-"""Invertible layers that act on all of a function, and the operators composed of them."""
+"""Invertible layers that act on all of a function."""
 
 import math
 
 import torch
 from torch import Tensor, nn
 
-from calderon.operators.activations import TANH, Activation, leaky_relu
+from calderon.operators.activations import Activation
 from calderon.operators.bounded import (
     Bounded,
     BoundedLinear,
-    Integral,
-    NeuralOperator,
-    Pointwise,
     mix_channels,
 )
 from calderon.operators.certificate import MARGIN, Certificate, require_bounds, require_contraction
 from calderon.operators.domains import Domain, Torus, grid_of, require_channels, require_count
-from calderon.operators.invertible import Chain, Invertible
+from calderon.operators.invertible import Invertible
 from calderon.operators.solvers import Root, RowMap
-from calderon.operators.spaces import Fourier, Space
+from calderon.operators.spaces import Space
 from calderon.operators.weights import between, contraction, free_for_identity
 from calderon.runtime.errors import InputError
 
@@ -63,7 +60,7 @@ class Layer(Invertible):
     @property
     def guarantee(self) -> Certificate:
         with torch.no_grad():
-            distance = float(self._scale() * self._lipschitz()) * (1 + MARGIN)
+            distance = float(self.scale() * self._lipschitz()) * (1 + MARGIN)
         bounds = Certificate.near_identity(distance)
         if self.lower is None:
             return bounds
@@ -77,7 +74,7 @@ class Layer(Invertible):
         inner = self.g(self.before(like))
         tails = self.before.tail(space, like) * self.after.lipschitz()
         tails = tails + self.after.tail(space, inner) * self.before.lipschitz()
-        return float(self._scale() * self.g.lipschitz() * tails) * (1 + MARGIN)
+        return float(self.scale() * self.g.lipschitz() * tails) * (1 + MARGIN)
 
     def _parts(self) -> list[Bounded]:
         return [part for part in (self.before, self.g, self.after) if part is not None]
@@ -85,14 +82,15 @@ class Layer(Invertible):
     def _lipschitz(self) -> Tensor:
         return math.prod((part.lipschitz() for part in self._parts()), start=torch.tensor(1.0))
 
-    def _scale(self) -> Tensor | float:
+    def scale(self) -> Tensor | float:
+        """The factor s."""
         if self.lower is not None:
             return 1.0
         limit = self.contraction / (1 + 2 * MARGIN)
         return limit / self._lipschitz().clamp_min(limit)
 
     def _frozen(self) -> RowMap:
-        scale, parts = self._scale(), self._parts()
+        scale, parts = self.scale(), self._parts()
 
         def f(x: Tensor, context: Tensor | None) -> Tensor:
             change = x
@@ -195,58 +193,3 @@ class Linear(Invertible):
     ) -> Tensor:
         transposed = self.matrices().inverse().mT
         return self.to_rows(self._apply_matrices(transposed, self.from_rows(gradient, x)))
-
-
-class ResidualOperator(Chain):
-    """`depth` layers Id + G, each G a neural operator scaled to a contraction."""
-
-    def __init__(
-        self,
-        channels: int = 1,
-        n_modes: int | tuple[int, ...] = 8,
-        depth: int = 3,
-        *,
-        space: Space | None = None,
-        hidden_channels: int = 16,
-        activation: Activation = TANH,
-        contraction: float = 0.5,
-        context_features: int = 0,
-    ) -> None:
-        require_count(depth=depth)
-        space, widths = space or Fourier(n_modes), (channels, hidden_channels, channels)
-        parts = (
-            NeuralOperator(space, widths, activation, context_features=context_features)
-            for _ in range(depth)
-        )
-        super().__init__(*(Layer(part, contraction=contraction) for part in parts))
-
-
-class GeneralizedOperator(Chain):
-    """`depth` times A ∘ σ ∘ F: a layer F = Id + T₂ G T₁, an activation σ, a linear layer A.
-
-    σ is a leaky ReLU with slope 1/2 by default; the operator is invertible if σ is.
-    """
-
-    def __init__(
-        self,
-        channels: int = 1,
-        n_modes: int | tuple[int, ...] = 8,
-        depth: int = 2,
-        *,
-        space: Space | None = None,
-        hidden_channels: int = 16,
-        activation: Activation | None = None,
-        contraction: float = 0.5,
-    ) -> None:
-        require_count(depth=depth)
-        space = space or Fourier(n_modes)
-        layers: list[Invertible] = []
-        for _ in range(depth):
-            before = Integral(space, channels, hidden_channels)
-            after = Integral(space, hidden_channels, channels)
-            layers += [
-                Layer(Pointwise(TANH), before, after, contraction=contraction),
-                Nemytskii(activation or leaky_relu(), space.domain),
-                Linear(space, channels),
-            ]
-        super().__init__(*layers)

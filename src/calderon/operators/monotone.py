@@ -12,7 +12,7 @@ from calderon.operators.certificate import MARGIN, Certificate, require_bounds
 from calderon.operators.domains import require_count, require_vectors
 from calderon.operators.invertible import Chain, Invertible
 from calderon.operators.solvers import Equation, Root, newton
-from calderon.operators.tightening import Skip, tighten
+from calderon.operators.tightening import Certifier, Skip
 from calderon.operators.weights import (
     Bias,
     Memo,
@@ -170,7 +170,7 @@ class MonotoneChain(Invertible):
         super().__init__()
         self.chain = Chain(*layers)
         self.bounds = self.chain.guarantee
-        self._memo = Memo()
+        self._certifier = Certifier()
 
     @property
     def guarantee(self) -> Certificate:
@@ -178,12 +178,7 @@ class MonotoneChain(Invertible):
 
     @property
     def certificate(self) -> Certificate:
-        def build() -> Certificate:
-            skips = [Skip(*(m.cpu() for m in layer.skip())) for layer in self.chain.layers]
-            return tighten(skips).best(self.bounds)
-
-        with torch.no_grad():
-            return self._memo.get(None, list(self.parameters()), build)
+        return self._certifier(self, lambda: [layer.skip() for layer in self.chain.layers])
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         return self.chain(x, context)

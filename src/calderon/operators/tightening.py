@@ -13,90 +13,106 @@ iterates has passed a Cholesky factorisation, so stopping early loses sharpness,
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from calderon.operators.certificate import MARGIN, Certificate
+from calderon.operators.invertible import Invertible
+from calderon.operators.weights import Memo
 
-_MOST_NEURONS = 1024  # The cost is cubic, so longer compositions are bounded in parts.
-_MOST_STEPS = 150
+_MOST_WORK = 1024**3  # Blocks × neurons³, beyond which a composition is bounded in parts.
+_MOST_STEPS = 400
 _GAP = 0.02
 
 
 class Skip(NamedTuple):
-    """A layer whose Jacobian on rows is linear + into Δ out, for diagonal Δ with |Δ| ≤ 1."""
+    """A layer whose Jacobian on rows is linear + into Δ out, for diagonal Δ with |Δ| ≤ 1.
+
+    The matrices may have a leading axis of blocks that act on orthogonal subspaces, such as the
+    modes of a function. The neurons are then channels, and all blocks share their multipliers.
+    """
 
     linear: Tensor
     into: Tensor
     out: Tensor
 
 
+class Certifier:
+    """Tightens the guarantee of a module, once for each value of its weights."""
+
+    def __init__(self) -> None:
+        self._memo = Memo()
+
+    @torch.no_grad()
+    def __call__(self, module: Invertible, skips: Callable[[], Sequence[Skip]]) -> Certificate:
+        weights = list(module.parameters())
+        return self._memo.get(None, weights, lambda: tighten(skips()).best(module.guarantee))
+
+
 def tighten(layers: Sequence[Skip]) -> Certificate:
     """A certificate of the composition of `layers`, first to last."""
-    widths = [len(layer.out) for layer in layers]
-    if sum(widths) <= _MOST_NEURONS:
+    layers = [Skip(*(m.cpu().reshape(-1, *m.shape[-2:]) for m in layer)) for layer in layers]
+    widths = [layer.out.shape[1] for layer in layers]
+    if len(layers[0].out) * sum(widths) ** 3 <= _MOST_WORK:
         return _as_a_whole(layers, widths)
     if len(layers) > 1:
         half = len(layers) // 2
         return tighten(layers[:half]).then(tighten(layers[half:]))
-    return _by_norms(layers[0])
-
-
-def _by_norms(layer: Skip) -> Certificate:
-    linear, into, out = (torch.linalg.svdvals(matrix) for matrix in layer)
-    reach = float(into[0] * out[0] + MARGIN * linear[0])
-    upper = float(linear[0]) + reach
-    return Certificate(lower=max(float(linear[-1]) - reach, 0.0), upper=upper, monotone=-upper)
+    linear, into, out = (torch.linalg.svdvals(matrix) for matrix in layers[0])
+    reach = float(into.max() * out.max() + MARGIN * linear.max())
+    upper = float(linear.max()) + reach
+    return Certificate(lower=max(float(linear.min()) - reach, 0.0), upper=upper, monotone=-upper)
 
 
 def _as_a_whole(layers: Sequence[Skip], widths: list[int]) -> Certificate:
-    size = len(layers[0].linear)
-    source, *neurons = torch.eye(size + sum(widths), dtype=torch.float64).split([size, *widths], 1)
+    blocks, size, _ = layers[0].linear.shape
+    identity = torch.eye(size + sum(widths), dtype=torch.float64).expand(blocks, -1, -1)
+    source, *neurons = identity.split([size, *widths], 2)
     state, inputs = source, []
-    for layer, outputs in zip(layers, neurons, strict=True):
+    for (linear, into, out), outputs in zip(layers, neurons, strict=True):
         # Equal norms in and out give the multipliers of all neurons a common scale.
-        balance = ((layer.out.norm(dim=1) + 1e-9) / (layer.into.norm(dim=0) + 1e-9)).sqrt()
-        inputs.append(state @ layer.into * balance)
-        state = state @ layer.linear + outputs @ (layer.out / balance[:, None])
-    depth = torch.arange(len(layers), 0, -1).repeat_interleave(torch.tensor(widths))
-    feeds = torch.cat(inputs, 1)
-    stretch, overlap = state @ state.T, source @ state.T
+        balance = ((out.norm(dim=(0, 2)) + 1e-9) / (into.norm(dim=(0, 1)) + 1e-9)).sqrt()
+        inputs.append(state @ into * balance)
+        state = state @ linear + outputs @ (out / balance[:, None])
+    depth = torch.arange(len(layers), 0, -1).repeat_interleave(torch.tensor(widths)).double()
+    feeds = torch.cat(inputs, 2)
+    stretch, overlap = state @ state.mT, source @ state.mT
     lower = math.sqrt(max(_least(stretch, feeds, depth), 0.0))
     upper = math.sqrt(-_least(-stretch, feeds, depth))
-    monotone = _least((overlap + overlap.T) / 2, feeds, depth)
+    monotone = _least((overlap + overlap.mT) / 2, feeds, depth)
     slack = MARGIN * min(upper, 1e3 * lower)
     return Certificate(lower=lower - slack, upper=upper * (1 + MARGIN), monotone=monotone - slack)
 
 
 def _least(form: Tensor, feeds: Tensor, depth: Tensor) -> float:
     """A proven t with form(e) ≥ t ‖input difference‖², within a few percent of the best."""
-    size = len(form) - len(depth)
+    blocks, side, _ = form.shape
 
     def factor(point: Tensor) -> Tensor | None:
         multipliers, t = point[:-1], point[-1:]
         if not (multipliers > 0).all():
             return None
-        matrix = form - (feeds * multipliers) @ feeds.T
-        matrix.diagonal().add_(torch.cat([-t.expand(size), multipliers]))
+        matrix = form - (feeds * multipliers) @ feeds.mT
+        _diagonal(matrix).add_(torch.cat([-t.expand(side - len(depth)), multipliers]))
         root, failed = torch.linalg.cholesky_ex(matrix)
-        return None if failed else root
+        return None if failed.any() else root
 
     def barrier(point: Tensor, root: Tensor, weight: float) -> float:
-        return float(weight * point[-1] + 2 * root.diagonal().log().sum() + point[:-1].log().sum())
+        return float(weight * point[-1] + 2 * _diagonal(root).log().sum() + point[:-1].log().sum())
 
     # Multipliers that grow fast enough towards the input always dominate what follows them.
     for growth in (1.5**power for power in range(1, 60)):
-        point = torch.cat(
-            [growth ** depth.double(), form.new_tensor([-(growth ** (depth[0] + 1.0))])]
-        )
+        point = torch.cat([growth**depth, -(growth ** (depth[:1] + 1))])
         if (root := factor(point)) is not None:
             break
     else:
         return -math.inf
-    order = len(form) + len(depth)  # The barrier's optimum is within order / weight of the best t.
+    order = blocks * side + len(
+        depth
+    )  # The barrier's optimum is within order / weight of the best.
     weight = order / float(-point[-1])
     for _ in range(_MOST_STEPS):
         gradient, hessian = _derivatives(torch.cholesky_inverse(root), feeds, point[:-1], weight)
@@ -110,7 +126,7 @@ def _least(form: Tensor, feeds: Tensor, depth: Tensor) -> float:
                 break
         else:
             break
-        if gain < order / 20:
+        if gain < 1:  # Only this close to the barrier's optimum does `order / weight` hold.
             if order / weight < _GAP * max(abs(float(point[-1])), 1e-4):
                 break
             weight *= 4
@@ -121,13 +137,19 @@ def _derivatives(
     inverse: Tensor, feeds: Tensor, multipliers: Tensor, weight: float
 ) -> tuple[Tensor, Tensor]:
     """The barrier's gradient and negated Hessian in (λ, t). Each neuron's form has rank two."""
-    size = len(inverse) - len(multipliers)
+    size = inverse.shape[1] - len(multipliers)
     mixed = inverse @ feeds
-    outs, cross, ins = inverse[size:, size:], mixed[size:], feeds.T @ mixed
-    in_multipliers = outs.diagonal() - ins.diagonal() + 1 / multipliers
-    gradient = torch.cat([in_multipliers, (weight - inverse[:size, :size].trace())[None]])
+    outs, cross, ins = inverse[:, size:, size:], mixed[:, size:], feeds.mT @ mixed
+    corner, edge = inverse[:, :size, :size], inverse[:, :size, size:]
+    in_multipliers = _diagonal(outs - ins).sum(0) + 1 / multipliers
+    gradient = torch.cat([in_multipliers, (weight - _diagonal(corner).sum())[None]])
     hessian = inverse.new_empty(len(gradient), len(gradient))
-    hessian[:-1, :-1] = outs**2 + ins**2 - cross**2 - cross.T**2 + torch.diag(multipliers**-2)
-    hessian[-1, :-1] = hessian[:-1, -1] = (mixed[:size] ** 2 - inverse[:size, size:] ** 2).sum(0)
-    hessian[-1, -1] = (inverse[:size, :size] ** 2).sum()
+    hessian[:-1, :-1] = (outs**2 + ins**2 - cross**2 - cross.mT**2).sum(0)
+    hessian[-1, :-1] = hessian[:-1, -1] = (mixed[:, :size] ** 2 - edge**2).sum((0, 1))
+    hessian[-1, -1] = (corner**2).sum()
+    _diagonal(hessian)[:-1] += multipliers**-2
     return gradient, hessian
+
+
+def _diagonal(matrices: Tensor) -> Tensor:
+    return matrices.diagonal(dim1=-2, dim2=-1)
