@@ -151,6 +151,14 @@ def test_cached_weights_follow_every_kind_of_update(scramble):
     assert bounds != operator.certificate == fresh.certificate
 
 
+@torch.no_grad()
+def test_changing_precision_after_use(operator):
+    x = functions(2, 2, 8)
+    operator.inverse(operator(x.float()))
+    operator.double()
+    torch.testing.assert_close(operator.inverse(operator(x)), x)
+
+
 def test_gradients_that_would_be_wrong_are_refused():
     operator, y = ops.InvertibleOperator(depth=1), functions(1, 1, 16).requires_grad_()
     with pytest.raises(InputError, match="first derivatives only"):

@@ -70,7 +70,7 @@ class Memo:
         if torch.is_grad_enabled() or torch.compiler.is_compiling() or torch.jit.is_tracing():
             return build()
         if not self._sources or not all(
-            old.device == new.device and torch.equal(old, new)
+            (old.device, old.dtype) == (new.device, new.dtype) and torch.equal(old, new)
             for old, new in zip(self._sources, sources, strict=True)
         ):
             self._results, self._sources = {}, [source.clone() for source in sources]
