@@ -16,7 +16,7 @@ def demo(output: PathLike = "calderon-demo") -> tuple[Path, float]:
     """Image the heart-and-lungs phantom from simulated data with 1% noise.
 
     Returns:
-        The picture of the image beside the truth, in the folder `output`, and its relative L1 error.
+        The picture beside the truth, in the folder `output`, and the relative L1 error.
     """
     picture = check_output(Path(output, "demo.png"))
     simulation = simulate("heart-and-lungs", noise=NOISE)

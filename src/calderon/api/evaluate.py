@@ -19,7 +19,7 @@ from calderon.inverse.decoder import label
 from calderon.inverse.model import Model
 from calderon.learning import metrics
 from calderon.learning.pairing import paired
-from calderon.priors.catalogue import generator
+from calderon.runtime.chance import generator
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike
 from calderon.runtime.progress import Progress, silent

@@ -64,7 +64,7 @@ class Stream:
 
     def _image(self, part: slice) -> Image:
         images = self.reconstructor(np.asarray(self.frames[part]))
-        return Image(**vars(images) | {"notes": self.notes, "frame_rate": self.frame_rate})
+        return replace(Image(**vars(images)), notes=self.notes, frame_rate=self.frame_rate)
 
     def __iter__(self) -> Iterator[Image]:
         parts = batches(len(self), self.batch)
@@ -80,15 +80,16 @@ class Stream:
 
 
 def _ring_reconstructor(
-    data: ElectrodeData, models: list[Model], imaging: Imaging
+    data: ElectrodeData, model: Model | PathLike | None, imaging: Imaging
 ) -> RingReconstructor:
-    """The model made for this very instrument, unless a general one explains the data far better."""
+    """The model made for this very instrument, unless a general one fits the data far better."""
     probes = spaced(data.voltages, 4)
     fullest = probes[np.isfinite(probes).sum(1).argmax()]
     absolute = data.reference is None
     calibration = calibrate(
         data.instrument, fullest if data.reference is None else data.reference, absolute=absolute
     )
+    models = candidates(model, data.instrument, living=calibration.living)
     first, *others = (RingReconstructor(m, data.instrument, calibration, imaging) for m in models)
     if not first.can_image(fullest):
         raise TooFewValuesError
@@ -135,7 +136,7 @@ def stream(
         imaging = Imaging(pixels=pixels, cells=cells * check)
         return Stream(
             frames=data.voltages,
-            reconstructor=_ring_reconstructor(data, candidates(model, data.instrument), imaging),
+            reconstructor=_ring_reconstructor(data, model, imaging),
             batch=batch,
             notes=data.notes,
             frame_rate=data.frame_rate,

@@ -19,7 +19,8 @@ from calderon.forward.noise import Distribution, add_noise, add_voltage_noise, c
 from calderon.geometry.fourier import kernel_from_ntd
 from calderon.geometry.grids import PIXELS, nearest_pixels, pixel_axis
 from calderon.geometry.instrument import Instrument
-from calderon.priors.catalogue import Draws, generator
+from calderon.priors.catalogue import Draws
+from calderon.runtime.chance import generator
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike, check_output
 from calderon.runtime.fingerprint import fingerprint

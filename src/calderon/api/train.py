@@ -55,7 +55,7 @@ def _dataset(data: Simulation | PathLike) -> tuple[Frames, Frames | None]:
         return images, None
     if len(measured) != images.shape[0]:
         raise InputError(
-            f"The data holds {len(measured)} matrices but {images.shape[0]} images. Give one of each."
+            f"The data has {len(measured)} matrices but {images.shape[0]} images. Give as many."
         )
     usable = measured.n_modes >= MODES and is_clean(measured)
     return paired(images, measured), measured.ntd if usable else None

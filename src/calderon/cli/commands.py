@@ -119,7 +119,7 @@ def reconstruct(
         print(f"{blank} of {frames} had too few values left, and are blank.")
     if poor := (misfits > POOR_MISFIT).sum():
         print(
-            f"In {poor} of {frames} the misfit is above {POOR_MISFIT}: the image does not explain the data."
+            f"In {poor} of {frames} the misfit is over {POOR_MISFIT}: no model explains the data."
         )
 
 
@@ -143,7 +143,7 @@ def simulate(
     """Simulate the boundary data of random or given conductivities.
 
     Args:
-        prior: shape, three-phase, lognormal, inclusions, broad, heart-and-lungs, or a file of images.
+        prior: shape, three-phase, lognormal, inclusions, tissue, broad, heart-and-lungs, or a file.
         count: How many to draw from the prior.
         conductivity: A file of images to simulate, in place of a prior.
         instrument: A built-in name or a TOML file. Without one, the data are NtD matrices.

@@ -26,7 +26,7 @@ from calderon.runtime.files import PathLike
 
 
 @contextmanager
-def _reading(path: PathLike) -> Iterator[Path]:
+def reading(path: PathLike) -> Iterator[Path]:
     """Put the file's name before any complaint about it."""
     try:
         yield Path(path)
@@ -36,7 +36,7 @@ def _reading(path: PathLike) -> Iterator[Path]:
         raise InputError(f"Cannot read {path}: {error.strerror}. Check the name.") from error
 
 
-def _head(path: Path) -> bytes:
+def first_bytes(path: Path) -> bytes:
     if path.exists() and not path.is_file():
         raise InputError("It is not a regular file. Save the data to a file first.")
     with path.open("rb") as file:
@@ -68,7 +68,7 @@ def _nameless(
 def _contents(path: Path, instrument: Instrument | None) -> NtdData | Recording:
     if path.is_dir():
         return read_sciospec(frame_files(path))
-    head = _head(path)
+    head = first_bytes(path)
     if (variables := open_container(path, head)) is not None:
         if set(variables) in ({BARE}, {"arr_0"}):
             return _nameless(numbers(variables, *variables), instrument, None, path.name)
@@ -92,7 +92,7 @@ def _contents(path: Path, instrument: Instrument | None) -> NtdData | Recording:
 
 def _open(path: PathLike, instrument: Instrument | None) -> NtdData | Recording:
     # Files may hold any number, and what overflows ends as NaN.
-    with _reading(path) as file, np.errstate(over="ignore", invalid="ignore"):
+    with reading(path) as file, np.errstate(over="ignore", invalid="ignore"):
         found = _contents(file, instrument)
         return found if isinstance(found, NtdData) else found.real()
 
@@ -166,7 +166,7 @@ def _reference_from(
         notes.append(f"The reference is the one stored in {Path(name).name}, not its frames.")
     elif frames.shape[0] > 1:
         notes.append(f"The reference is the mean of {frames.shape[0]} frames of {Path(name).name}.")
-    with _reading(name):
+    with reading(name):
         return gain * _mean(frames), notes
 
 
@@ -206,7 +206,7 @@ def read(
             given = other.instrument if other.values.shape[1] == found.values.shape[1] else None
     device, notes = _instrument(found, given)
     gain = device.volts if found.instrument is None else 1.0
-    with _reading(path):
+    with reading(path):
         voltages = settled(mapped(found.values, lambda block: gain * block))
 
     baseline = None
@@ -237,8 +237,8 @@ def read_conductivity(path: PathLike) -> Frames:
     Raises:
         InputError: If the file holds no image, or coordinates that do not suit it.
     """
-    with _reading(path) as file:
-        head = _head(file)
+    with reading(path) as file:
+        head = first_bytes(file)
         variables = open_container(file, head)
         if variables is None:
             variables = image_in_table(_table(file, head).values)

@@ -14,8 +14,8 @@ OVERHANG = 3
 
 
 @numba.njit(inline="always")
-def _row(index: int) -> int:
-    return index * (index + 1) >> 1
+def _row(index: int | np.int64) -> int:
+    return index * (index + 1) >> 1  # type: ignore[return-value]
 
 
 @numba.njit(cache=True, nogil=True)

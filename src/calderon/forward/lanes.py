@@ -17,6 +17,8 @@ def _register_bytes() -> int:
 
 REGISTER_BYTES = _register_bytes()
 
+_instruction: Callable[..., Any] = intrinsic  # Callers leave out the first argument.
+
 
 def lane_count(dtype: np.dtype) -> int:
     """How many numbers of this type fill one of the CPU's vector registers."""
@@ -48,7 +50,7 @@ def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any
     return builder.gep(builder.bitcast(data, Lanes(array_type.dtype).vector.as_pointer()), [index])
 
 
-@intrinsic
+@_instruction
 def load(typing: Any, array: Any, index: Any) -> Any:
     """Row `index` of an array made by `aligned`."""
 
@@ -58,7 +60,7 @@ def load(typing: Any, array: Any, index: Any) -> Any:
     return Lanes(array.dtype)(array, types.intp), generate
 
 
-@intrinsic
+@_instruction
 def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     """Write row `index` of an array made by `aligned`."""
 
@@ -69,7 +71,7 @@ def store(typing: Any, array: Any, index: Any, value: Any) -> Any:
     return types.void(array, types.intp, value), generate
 
 
-@intrinsic
+@_instruction
 def splat(typing: Any, array: Any, number: Any) -> Any:
     """One number in every lane of a register like those of `array`."""
     lanes = Lanes(array.dtype)

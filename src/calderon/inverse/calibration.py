@@ -19,6 +19,8 @@ UNSEEN_CONTACT = 0.01
 
 CONTACT_RANGE = 1e-4, 1.0
 _ROUND_ENOUGH = 0.03  # Spread of single values' gains that electrode errors alone account for.
+_USUAL_GAINS = 0.06
+_ROUND = 0.2
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,7 +34,9 @@ class Calibration:
         leak: How a common-mode voltage shows in each value, where the protocol reveals it.
         baseline: The frame of no change, in V: the reference, or else the homogeneous disk.
         absolute: Whether there was no reference.
-        mismatch: Relative difference between the frame and the plain homogeneous disk.
+        distortion: The spread of log gains beyond an instrument's usual errors: 0 for a flat
+            round tank, and about 0.5 for a chest.
+        living: Whether the reference is far from any round tank, flat or tall, as a chest is.
     """
 
     ring: Ring
@@ -41,7 +45,8 @@ class Calibration:
     leak: np.ndarray | None
     baseline: np.ndarray
     absolute: bool
-    mismatch: float
+    distortion: float
+    living: bool
 
     def changes(self, voltages: np.ndarray) -> np.ndarray:
         """Frames in V → changes in the units of `Ring`; NaN where a value is missing."""
@@ -58,6 +63,23 @@ def is_redundant(protocol: Protocol) -> bool:
     """Whether enough currents are combinations of others to tell a leak from the body."""
     currents = protocol.distinct_currents[0]
     return len(currents) >= 1.5 * np.linalg.matrix_rank(currents, rtol=1e-3)
+
+
+def lopsidedness(values: np.ndarray, homogeneous: np.ndarray) -> np.ndarray:
+    """How far frames (frames, values) are from those of any round tank, as a fraction.
+
+    However tall a round tank is, each value is a function of the homogeneous disk's.
+    """
+    sizes = np.abs(homogeneous) + 0.3 * np.median(np.abs(homogeneous))
+    trends = np.vander(np.log(sizes / sizes.mean()), 4) * (homogeneous / sizes)[:, None]
+    relative = values / sizes
+    fitted = relative @ np.linalg.pinv(trends).T @ trends.T
+    return np.linalg.norm(relative - fitted, axis=1) / (np.linalg.norm(relative, axis=1) + 1e-300)
+
+
+def is_tank(protocol: Protocol, lopsided: float) -> bool:
+    """Whether a frame is of a round tank. Redundant protocols are too slow to follow a breath."""
+    return is_redundant(protocol) or lopsided < _ROUND
 
 
 def _slope(values: np.ndarray, model: np.ndarray) -> float:
@@ -109,10 +131,9 @@ def _shape_gains(residual: np.ndarray, model: np.ndarray, used: np.ndarray) -> n
     floor = np.median(np.abs(model[used])) ** 2
     terms = np.c_[model**2, np.full(len(model), floor)] / (model**2 + floor)[:, None]
     targets = residual**2 / (model**2 + floor)
-    relative, absolute = np.linalg.lstsq(terms[used], targets[used])[0]
-    relative = max(relative - _ROUND_ENOUGH**2, 0)
-    absolute = max(absolute, 0.02 * relative, 1e-12) * floor
-    return 1 + relative * model * residual / (relative * model**2 + absolute)
+    spread = np.linalg.lstsq(terms[used], targets[used])[0][0]
+    share = 1 - _ROUND_ENOUGH**2 / max(spread, _ROUND_ENOUGH**2)
+    return 1 + share * model * residual / (model**2 + 0.03 * floor)
 
 
 def calibrate(instrument: Instrument, frame: np.ndarray, *, absolute: bool) -> Calibration:
@@ -148,7 +169,7 @@ def calibrate(instrument: Instrument, frame: np.ndarray, *, absolute: bool) -> C
                 leak = _regress(values - gains * model, common / norms * used, meter, 0)
                 leaked = leak * common / norms * used
         shape = _shape_gains(values - leaked - gains * model, gains * model, used)
-        gains = gains * shape.clip(0.3, 3)
+        gains = gains * shape.clip(0.15, 5)
     return Calibration(
         ring=ring,
         conductance=1 / resistance,
@@ -156,5 +177,8 @@ def calibrate(instrument: Instrument, frame: np.ndarray, *, absolute: bool) -> C
         leak=None if leak is None else leak / gains,
         baseline=ring.homogeneous * norms * resistance if absolute else frame,
         absolute=absolute,
-        mismatch=float(np.linalg.norm(values - model) / np.linalg.norm(model)),
+        distortion=float(np.sqrt(max(np.log(gains[used]).var() - _USUAL_GAINS**2, 0))),
+        living=not (
+            absolute or is_tank(protocol, lopsidedness(values[None, used], model[used])[0])
+        ),
     )

@@ -1,13 +1,10 @@
-"""What a network's output on the polar grid means: its training loss, and its image."""
+"""What a network's output on the polar grid means, as an image."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numba
 import numpy as np
-import torch
-import torch.nn.functional as F
-from torch import Tensor
 
 from calderon.geometry.grids import PolarGrid, Resampler, pixel_points
 
@@ -34,18 +31,12 @@ def _to_pixels(grid: PolarGrid, pixels: int) -> Resampler:
 
 @dataclass(frozen=True, kw_only=True)
 class SmoothDecoder:
-    """One field, the log contrast over `scale`, trained with the paper's relative L1 loss."""
+    """One field: the log contrast, over `scale` and the signal's amplitude."""
 
     grid: PolarGrid
     scale: float
 
     channels = 1
-
-    def loss(self, output: Tensor, amplitude: Tensor, logs: Tensor) -> Tensor:
-        areas, truth = logs.new_tensor(self.grid.areas), logs.exp()
-        guess = (output[..., 0] * self.scale * amplitude[:, None, None]).clamp(max=20).exp()
-        norm = (truth * areas).sum((1, 2)) + torch.pi * (1 - self.grid.radius**2)
-        return (((guess - truth).abs() * areas).sum((1, 2)) / norm).mean() / self.scale
 
     def __call__(
         self, output: np.ndarray, amplitude: np.ndarray, pixels: int
@@ -102,26 +93,17 @@ class RegionDecoder:
 
     channels = 4
 
-    def _log_sizes(self) -> np.ndarray:
-        return np.log(self.contrasts, dtype=np.float32).T
-
-    def loss(self, output: Tensor, amplitude: Tensor, logs: Tensor) -> Tensor:
-        threshold = label_threshold(logs.abs().amax((1, 2), keepdim=True).cpu().numpy())
-        signed = torch.stack([-logs, logs])
-        inside = (signed > logs.new_tensor(threshold)).float()
-        odds, sizes = output.permute(3, 0, 1, 2).contiguous().split(2)
-        middle = logs.new_tensor(self._log_sizes().mean(0))[:, None, None, None]
-        errors = F.binary_cross_entropy_with_logits(odds, inside, reduction="none")
-        errors = errors + 0.5 * inside * (sizes + middle - signed.clamp(min=1e-3).log()).abs()
-        areas = logs.new_tensor(self.grid.areas)
-        return (errors.mean((1, 2)).sum(0) @ areas) / areas.sum()
+    @property
+    def log_bounds(self) -> np.ndarray:
+        """The logarithms of `contrasts`; the size fields are measured from their middles."""
+        return np.log(self.contrasts, dtype=np.float32)
 
     def __call__(
         self, output: np.ndarray, amplitude: np.ndarray, pixels: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Log contrasts and labels, each (frames, pixels, pixels)."""
-        fields, bounds = output.reshape(len(output), -1, 4).copy(), self._log_sizes()
-        for kind, (least, greatest) in enumerate(bounds.T):
+        fields = output.reshape(len(output), -1, 4).copy()
+        for kind, (least, greatest) in enumerate(self.log_bounds):
             sizes = fields[..., 2 + kind] + (least + greatest) / 2
             fields[..., 2 + kind] = np.exp(sizes.clip(least, greatest))
         taps = _to_pixels(self.grid, pixels)

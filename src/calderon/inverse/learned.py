@@ -111,6 +111,8 @@ class RingReconstructor:
             live=np.frombuffer(live, bool),
             leak=self._calibration.leak,
             absolute=self._calibration.absolute,
+            distortion=self._calibration.distortion,
+            living=self._calibration.living,
         )
 
     def can_image(self, frame: np.ndarray) -> bool:

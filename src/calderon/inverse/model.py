@@ -31,12 +31,14 @@ class Rings:
         counts: Least and greatest number of electrodes.
         width: Mean electrode width in radians, for a model of one instrument.
         ranks: Independent current and measurement patterns, for a model of one instrument.
+        living: Whether it was trained mainly on bodies that are neither round nor still.
     """
 
     name: str
     counts: tuple[int, int]
     width: float | None = None
     ranks: tuple[int, int] | None = None
+    living: bool = False
 
     @classmethod
     def only(cls, instrument: Instrument) -> "Rings":
@@ -119,7 +121,7 @@ class Model:
         try:
             with safe_open(path, "pt") as file:
                 description = json.loads(file.metadata()["calderon"])
-                tensors = file.get_tensors()
+                tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
             if description["format_version"] > FORMAT_VERSION:
                 raise InputError(f"{path} was written by a newer calderon. Upgrade to read it.")
             return cls._build(Path(path).stem, description, tensors)
@@ -134,25 +136,27 @@ class Model:
     @classmethod
     def _build(cls, name: str, description: Any, tensors: dict[str, torch.Tensor]) -> "Model":
         shape, settings = PolarShape(**description["shape"]), description["decoder_settings"]
-        basis = tensors.pop("basis").numpy()
+        kind: Any = {"smooth": SmoothDecoder, "regions": RegionDecoder}[description["decoder"]]
+        basis, grid = tensors.pop("basis").numpy(), PolarGrid(**settings["grid"])
         head = shape.upsampling * shape.rings * shape.out_channels, shape.hidden_channels
         if (  # Checked first, so that a damaged description cannot ask for much memory.
             basis.shape != (MODES, ENTRIES, shape.in_channels)
             or tensors["head.weight"].shape != head
             or tensors["context.weight"].shape[1] != shape.context_channels
             or len(tensors[f"layers.{shape.depth - 1}.even"]) != shape.n_modes
+            or (grid.angles, grid.rings) != (2 * shape.n_modes * shape.upsampling, shape.rings)
+            or shape.out_channels != kind.channels
             or not all(value.isfinite().all() for value in tensors.values())
         ):
             raise ValueError("the arrays do not match the description")
         with torch.random.fork_rng(devices=[]):
             network = PolarOperator(shape)
         network.load_state_dict(tensors)
-        kind = {"smooth": SmoothDecoder, "regions": RegionDecoder}[description["decoder"]]
         return cls(
             name=name,
             network=network.eval(),
             basis=basis,
-            decoder=kind(**settings | {"grid": PolarGrid(**settings["grid"])}),
+            decoder=kind(**settings | {"grid": grid}),
             rings=description["rings"] and Rings(**description["rings"]),
             training=description["training"],
         )

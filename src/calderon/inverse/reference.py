@@ -4,40 +4,40 @@ from dataclasses import replace
 
 import numpy as np
 
-from calderon.data.lazy import blocks
+from calderon.data.lazy import blocks, spaced
 from calderon.data.measurement import ElectrodeData
 from calderon.forward.ring import Ring
-from calderon.inverse.calibration import UNSEEN_CONTACT, trusted_values
+from calderon.inverse.calibration import UNSEEN_CONTACT, is_tank, lopsidedness, trusted_values
+from calderon.inverse.ring_encoder import LEAST_VALUES, TooFewValuesError
 
-_TANK_MISMATCH = 0.2  # An empty tank differs less than this from the homogeneous disk.
 _AS_GOOD = 1.15
+_GLITCH = 1.5
 
 
 def with_own_reference(data: ElectrodeData) -> ElectrodeData:
     """The emptiest frame of a tank, or the most conductive frame of a body: full expiration."""
     protocol = data.instrument.protocol
     ring = Ring(data.instrument.electrodes, protocol, UNSEEN_CONTACT)
-    trusted = trusted_values(protocol, np.ones(protocol.size, bool))
-    model = ring.homogeneous[trusted]
-    scores = []
+    used = trusted_values(protocol, np.isfinite(spaced(data.voltages, 15)).mean(0) >= 0.5)
+    if used.sum() < LEAST_VALUES:
+        raise TooFewValuesError
+    model, scores = ring.homogeneous[used], []
     for block in blocks(data.voltages):
-        values = (block / ring.norms)[:, trusted]
-        live = np.isfinite(values)
-        values[~live] = 0
-        product, power, energy = values @ model, live @ model**2, np.square(values).sum(1)
-        with np.errstate(all="ignore"):
-            mismatch = np.sqrt(np.maximum(energy * power / product**2 - 1, 0))
-            scores.append(np.c_[live.sum(1), product / power, mismatch])
-    counts, resistance, mismatch = np.concatenate(scores).T
+        values = block[:, used] / ring.norms[used]
+        lacking = np.isnan(values)
+        values[lacking] = 0
+        scores.append(np.c_[lacking.sum(1), values @ np.sign(model), lopsidedness(values, model)])
+    lacking, resistance, lopsided = np.concatenate(scores).T
 
     # A frame that lacks values would take them from all the others, and a glitch is no reference.
-    whole = (counts >= np.median(counts)) & (resistance > 0.5 * np.nanmedian(resistance))
-    mismatch = np.where(whole, mismatch, np.inf)
-    if mismatch.min() < _TANK_MISMATCH:
-        frame = int(np.argmax(mismatch <= _AS_GOOD * mismatch.min()))
-        reason = "the first that looks like an empty tank"
+    whole = lacking == lacking.min()
+    whole &= resistance >= min(np.median(resistance[whole]) / _GLITCH, resistance[whole].max())
+    lopsided = np.where(whole, lopsided, np.inf)
+    if is_tank(protocol, lopsided.min()):
+        frame = int(np.argmax(lopsided <= _AS_GOOD * lopsided.min()))
+        reason = "the first that looks as empty as any"
     else:
-        usual = whole & (mismatch <= 1.5 * np.median(mismatch[whole] if whole.any() else 0))
+        usual = lopsided <= _GLITCH * np.median(lopsided[whole])
         frame = int(np.where(usual, resistance, np.inf).argmin())
         reason = "the most conductive, as a chest is at full expiration"
     note = f"The reference is frame {frame}, {reason}. Name another, or ask for absolute images."

@@ -25,31 +25,35 @@ class TooFewValuesError(InputError):
         )
 
 
-def _averaging(ring: Ring, live: np.ndarray) -> sparse.csr_array:
+def _averaging(ring: Ring, live: np.ndarray, distortion: float) -> sparse.csr_array:
     """Pool the live values of each meter whose currents are combinations of one another.
 
     Half of the noise is taken to be white, and half to follow the currents as model error does.
+    On a distorted body the errors grow with the values, so relative changes count alike.
     """
+    sizes = np.abs(ring.homogeneous) / np.median(np.abs(ring.homogeneous[live]))
+    weights = np.hypot(1, 10 * distortion) / np.hypot(1, 10 * distortion * np.maximum(sizes, 0.5))
     currents, meter = ring.protocol.currents, ring.protocol.distinct_meters[1]
-    currents = currents / np.linalg.norm(currents, axis=1, keepdims=True)
+    currents = currents * (weights / np.linalg.norm(currents, axis=1))[:, None]
     groups = [np.flatnonzero(live & (meter == which)) for which in np.unique(meter[live])]
     blocks = []
     for group in groups:
         left, sizes, _ = np.linalg.svd(currents[group], full_matrices=False)
         blocks.append((left / np.sqrt(1 + sizes**2))[:, sizes > 1e-3].T)
-    choice = sparse.eye_array(len(live), format="csr")[np.concatenate(groups)]
+    choice = sparse.diags_array(weights, format="csr")[np.concatenate(groups)]
     return sparse.csr_array(sparse.block_diag(blocks) @ choice, dtype=np.float32)
 
 
-def _nuisances(ring: Ring, leak: np.ndarray | None, absolute: bool) -> np.ndarray:
+def _nuisances(ring: Ring, leak: np.ndarray | None, absolute: bool, living: bool) -> np.ndarray:
     """Directions (rows) in which a frame moves for reasons other than the body."""
     protocol = ring.protocol
     directions = [ring.contact_effects]
     if leak is not None:
         common_mode = np.c_[protocol.currents, np.abs(protocol.currents).max(1)]
         directions.append(common_mode.T * leak / ring.norms)
-    if absolute:
+    if absolute or living:
         directions.append(ring.position_effects)
+    if absolute:
         meter, drive = protocol.distinct_meters[1], protocol.distinct_currents[1]
         # Where each value drives every electrode, gains of the currents would swallow the body.
         for channel in (meter,) if protocol.on_driven.all() else (meter, drive):
@@ -70,6 +74,8 @@ class RingEncoder:
         live: Which values to use.
         leak: How a common-mode voltage shows in each value, where that is known.
         absolute: Whether the baseline is computed, so that the instrument's errors do not cancel.
+        distortion: How far the reference body is from a homogeneous disk; see `Calibration`.
+        living: Whether the body moves its electrodes, and has no water level to drift.
     """
 
     def __init__(
@@ -81,11 +87,14 @@ class RingEncoder:
         live: np.ndarray,
         leak: np.ndarray | None,
         absolute: bool,
+        distortion: float,
+        living: bool,
     ) -> None:
         if live.sum() < LEAST_VALUES:
             raise TooFewValuesError
-        self.ring, self._pool = ring, _averaging(ring, live)
-        nuisances = self._pool @ _nuisances(ring, leak, absolute).T
+        self.ring, self._pool = ring, _averaging(ring, live, distortion)
+        self._living, self._untrusted = living, distortion * (1.2 if living else 0.6)
+        nuisances = self._pool @ _nuisances(ring, leak, absolute, self._living).T
         lengths = np.linalg.norm(nuisances, axis=0)
         self._nuisances = orth(nuisances / np.maximum(lengths, 1e-9), 0.02).astype(np.float32)
         self.size = len(nuisances) - self._nuisances.shape[1] - 1
@@ -95,8 +104,8 @@ class RingEncoder:
         density = ring.response.density.astype(np.float32)
         forward = self.whiten(ring.values(density.T @ matrices @ density)).astype(float)
         strengths, self._left, right = _leading_singular(forward.T, int(0.8 * self.size))
-        self._wiener = Wiener(strengths)
-        self._signal_size = float(np.sqrt(np.square(strengths).sum() / self.size))
+        self._wiener = Wiener(strengths, leading=6) if living else Wiener(strengths)
+        self._model_error = float(_MODEL_ERROR * np.sqrt(np.square(strengths).sum() / self.size))
         right = right.reshape(len(right), 2, MODES, -1)[:, :, :n_modes]
         self._spectrum_shape, self._right = right.shape[1:], right.reshape(len(right), -1)
         phase = np.outer(np.arange(2 * n_modes) * np.pi / n_modes, np.arange(n_modes))
@@ -115,15 +124,20 @@ class RingEncoder:
 
     def _drift_size(self, inside: np.ndarray, along: np.ndarray, ratio: np.ndarray) -> np.ndarray:
         """Generalised least squares for the relative change of the background's resistance."""
+        if self._living:
+            return np.zeros_like(along)
         weights = self._drift_inside / (1 + (self._wiener.strengths / ratio[:, None]) ** 2)
         normal = weights @ self._drift_inside + self._drift_outside @ self._drift_outside
         return ((weights * inside).sum(1) + along) / normal
 
     def __call__(self, values: np.ndarray) -> Encoding:
         whitened = self.whiten(values)
-        inside, along = whitened @ self._left, whitened @ self._drift_outside
+        inside = whitened @ self._left
         unexplained = whitened - inside @ self._left.T
-        unexplained -= np.outer(along, self._drift_outside) / np.square(self._drift_outside).sum()
+        along = unexplained @ self._drift_outside
+        unexplained -= np.outer(along, self._drift_outside) / (
+            np.square(self._drift_outside).sum() + 1e-30
+        )
         noise = np.sqrt(np.square(unexplained).sum(1) / (self.size - inside.shape[1]))
 
         amplitude, deviation = np.ones_like(noise), np.maximum(noise, _LEAST_DEVIATION)
@@ -131,8 +145,9 @@ class RingEncoder:
             drift = self._drift_size(inside, along, deviation / amplitude).clip(-0.9, 9)
             body = inside - np.outer(drift, self._drift_inside)
             amplitude = self._wiener.amplitude(body, deviation)
-            deviation = np.hypot(noise, _MODEL_ERROR * amplitude * self._signal_size)
-            deviation = np.maximum(deviation, _LEAST_DEVIATION)
+            deviation = np.hypot(noise, self._model_error * amplitude)
+            distorted = self._untrusted * np.sqrt(np.square(body).sum(1) / self.size)
+            deviation = np.maximum(np.hypot(deviation, distorted), _LEAST_DEVIATION)
         scale = 1 / (1 + drift)
         estimate, shares, amplitude, levels = self._wiener(body * scale[:, None], deviation * scale)
         seen = (shares @ self._visibility - 1).reshape(len(values), -1, self._spectrum_shape[2])

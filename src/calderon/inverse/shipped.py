@@ -12,6 +12,8 @@ from calderon.runtime.files import PathLike
 FOLDER = Path(__file__).with_name("models")
 NTD_MODELS = "broad", "shape", "three-phase", "lognormal"
 RING_MODELS = "ktc2023", "ring16", "ring32"  # The more particular first.
+CHEST_MODELS = "chest16", "chest32"
+NAMES = NTD_MODELS + RING_MODELS + CHEST_MODELS
 
 
 @cache
@@ -23,12 +25,12 @@ def load_model(model: Model | PathLike) -> Model:
     """A shipped model by its name, or the model in a file."""
     if isinstance(model, Model):
         return model
-    if isinstance(model, str) and canonical(model) in NTD_MODELS + RING_MODELS:
+    if isinstance(model, str) and canonical(model) in NAMES:
         return _shipped(canonical(model))
     if not Path(model).is_file():
         raise InputError(
             f"There is no model or file named {str(model)!r}. "
-            f"Use one of {', '.join(NTD_MODELS + RING_MODELS)}, or a file from `calderon train`."
+            f"Use one of {', '.join(NAMES)}, or a file from `calderon train`."
         )
     return Model.load(model)
 
@@ -39,7 +41,9 @@ def _suits(model: Model, instrument: Instrument | None) -> bool:
     return model.rings.include(instrument)
 
 
-def candidates(chosen: Model | PathLike | None, instrument: Instrument | None) -> list[Model]:
+def candidates(
+    chosen: Model | PathLike | None, instrument: Instrument | None, *, living: bool = False
+) -> list[Model]:
     """The chosen model, or else the shipped ones, for an instrument or (None) for NtD data."""
     if chosen is not None:
         model = load_model(chosen)
@@ -56,7 +60,7 @@ def candidates(chosen: Model | PathLike | None, instrument: Instrument | None) -
     if instrument is None:
         return [_shipped(name) for name in NTD_MODELS]
     found = []
-    for model in map(_shipped, RING_MODELS):
+    for model in map(_shipped, CHEST_MODELS if living else RING_MODELS):
         if _suits(model, instrument):
             found.append(model)
             if model.rings and model.rings.ranks is None:

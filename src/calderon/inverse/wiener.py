@@ -9,8 +9,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-_LEADING = 24
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Encoding:
@@ -40,11 +38,12 @@ class Wiener:
 
     Args:
         strengths: Singular values of A, of any shape.
+        leading: How many of the strongest components s is judged by.
     """
 
-    def __init__(self, strengths: np.ndarray) -> None:
+    def __init__(self, strengths: np.ndarray, leading: int = 24) -> None:
         self.strengths = strengths.astype(np.float32)
-        floor = max(float(np.sort(strengths, axis=None)[-_LEADING:][0]), 1e-3 * strengths.max())
+        floor = max(float(np.sort(strengths, axis=None)[-leading:][0]), 1e-3 * strengths.max())
         weights = (self.strengths**2 / (self.strengths**2 + floor**2) ** 2).ravel()
         self._amplitude_weights = weights / (weights @ self.strengths.ravel() ** 2)
 

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -74,7 +75,8 @@ def fit(
     optimizer = Optimizer(network, schedule.decay)
     state = {**network.state_dict(), **optimizer.state}
     step, elapsed = _restore(checkpoint, state) if checkpoint and checkpoint.exists() else (0, 0.0)
-    start, stored, losses = time.monotonic() - elapsed, elapsed, []
+    start, stored = time.monotonic() - elapsed, elapsed
+    losses: deque[float] = deque(maxlen=200)
     with serial_blas():
         while (done := schedule.done(step, elapsed)) < 1:
             network.zero_grad()
@@ -85,7 +87,7 @@ def fit(
                     "Training met values that are not finite. Check the data for them."
                 )
             optimizer.step(schedule.rate_at(step, done), step)
-            losses = [*losses[-199:], value.item()]
+            losses.append(value.item())
             step, elapsed = step + 1, time.monotonic() - start
             if checkpoint and elapsed - stored >= CHECKPOINT_SECONDS:
                 _store(checkpoint, state, step, stored := elapsed)

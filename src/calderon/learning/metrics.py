@@ -1,12 +1,22 @@
 """Scores of images against the truth, one for each frame."""
 
+from typing import TYPE_CHECKING, TypeVar
+
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
 from calderon.geometry.grids import pixel_axis
 
+if TYPE_CHECKING:
+    from torch import Tensor
+
 THRESHOLD = 50.0
 """The paper's cut between background and inclusion, for conductivities 1 and 100."""
+
+WINDOW = 80 / 256
+"""The standard deviation of the challenge's window, as a share of the image's side."""
+
+Values = TypeVar("Values", np.ndarray, "Tensor")
 
 
 def relative_l1(image: np.ndarray, truth: np.ndarray, *, disk: bool = False) -> np.ndarray:
@@ -29,10 +39,17 @@ def l0(image: np.ndarray, truth: np.ndarray, threshold: float = THRESHOLD) -> np
 
 
 def dice(image: np.ndarray, truth: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
-    """The overlap of the regions above the threshold; the paper's (C.2), and 1 if both are empty."""
+    """The overlap of the regions above the threshold; the paper's (C.2), or 1 if both are empty."""
     found, there = image > threshold, truth > threshold
     total = found.sum((1, 2)) + there.sum((1, 2))
     return np.where(total, 2 * (found & there).sum((1, 2)) / np.maximum(total, 1), 1.0)
+
+
+def similarity(found: Values, there: Values, both: Values) -> Values:
+    """The structural similarity of two masks, from their local means and that of their product."""
+    brightness = (2 * found * there + 1e-4) / (found * found + there * there + 1e-4)
+    variances = found * (1 - found) + there * (1 - there)
+    return brightness * (2 * (both - found * there) + 9e-4) / (variances + 9e-4)
 
 
 def ktc_score(labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
@@ -42,13 +59,11 @@ def ktc_score(labels: np.ndarray, truth: np.ndarray) -> np.ndarray:
     Gaussian window of 80 pixels in 256, cut at twice that.
     """
     pixels = truth.shape[1]
-    window = gaussian_filter1d(np.eye(pixels), 80 * pixels / 256, mode="constant", truncate=2)
+    window = gaussian_filter1d(np.eye(pixels), WINDOW * pixels, mode="constant", truncate=2)
     window /= window.sum(1, keepdims=True)
     scores = []
     for kind in 1, 2:
         found, there = labels == kind, truth == kind
-        a, b, both = (window @ mask @ window.T for mask in (found, there, found & there))
-        brightness = (2 * a * b + 1e-4) / (a * a + b * b + 1e-4)
-        structure = (2 * (both - a * b) + 9e-4) / (a - a * a + b - b * b + 9e-4)
-        scores.append((brightness * structure).mean((1, 2)))
+        means = (window @ mask @ window.T for mask in (found, there, found & there))
+        scores.append(similarity(*means).mean((1, 2)))
     return np.mean(scores, axis=0)

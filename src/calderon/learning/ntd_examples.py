@@ -8,7 +8,7 @@ from calderon.inverse.ntd_encoder import LEAST_NOISE, NtdEncoder
 from calderon.inverse.spectrum import MODES
 from calderon.inverse.wiener import Encoding
 from calderon.learning.bodies import Bodies
-from calderon.priors.catalogue import generator
+from calderon.runtime.chance import generator, log_uniforms
 
 _NOISE_RANGE = 0.8 * LEAST_NOISE, 0.36
 _FEWER_MODES = 4, 6, 8, 12, 16, 16, 24
@@ -26,7 +26,7 @@ class NtdExamples:
         rng = generator(self._seed, "batches", step)
         changes, logs = self._bodies.draw(rng, self._batch)
         kept = (rng.random((self._batch, 1, 1)) > _EMPTY_SHARE).astype(np.float32)
-        levels = np.exp(rng.uniform(*np.log(_NOISE_RANGE), self._batch))
+        levels = log_uniforms(rng, *_NOISE_RANGE, self._batch)
         noisy = add_noise(kept * changes + unit_ntd(MODES).astype(np.float32), levels, rng)
         few, fewer = self._batch // 10, self._encoders[int(rng.choice(_FEWER_MODES))]
         logs *= kept

@@ -63,7 +63,7 @@ def suited_recipe(
     n_modes: int | None = None,
     batch: int | None = None,
 ) -> Recipe:
-    """Fill in what is not given: longer runs get more bodies, a finer solver and a larger network."""
+    """Fill in the rest: longer runs get more bodies, a finer solver and a larger network."""
     if not 0 < schedule.seconds < np.inf:
         raise InputError(
             f"Cannot train for {schedule.seconds / 60:g} minutes. Give a positive budget."

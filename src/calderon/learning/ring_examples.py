@@ -12,7 +12,7 @@ from calderon.inverse.wiener import Encoding
 from calderon.learning.bodies import Bodies
 from calderon.learning.nuisances import measure
 from calderon.learning.setups import Setup, random_setup
-from calderon.priors.catalogue import generator
+from calderon.runtime.chance import generator, log_uniforms
 
 _SETUPS_IN_USE = 24
 _SETUPS_IN_A_BATCH = 4
@@ -53,6 +53,8 @@ class RingExamples:
                     live=setup.live,
                     leak=setup.leak,
                     absolute=setup.absolute,
+                    distortion=setup.distortion,
+                    living=setup.living,
                 )
             except TooFewValuesError:
                 continue
@@ -67,5 +69,10 @@ class RingExamples:
             setup, encoder = self._setup(int(index))
             changes, logs = self._bodies.draw(rng, count)
             kept = (rng.random((count, 1, 1)) > _EMPTY_SHARE).astype(np.float32)
-            parts.append((encoder(measure(rng, setup, kept * changes)), kept * logs))
+            values, logs = measure(rng, setup, kept * changes), kept * logs
+            if setup.living:
+                # A living body changes little. To first order, data is linear in (γ - 1)/(γ + 1).
+                faint = log_uniforms(rng, 0.02, 1, count).astype(np.float32)[:, None]
+                values, logs = faint * values, 2 * np.arctanh(faint[..., None] * np.tanh(logs / 2))
+            parts.append((encoder(values), logs))
         return parts

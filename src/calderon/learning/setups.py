@@ -9,6 +9,7 @@ from calderon.geometry.builtin import dipoles
 from calderon.geometry.instrument import Electrodes, Instrument, Protocol
 from calderon.inverse.calibration import CONTACT_RANGE, UNSEEN_CONTACT, is_redundant
 from calderon.inverse.model import Rings
+from calderon.runtime.chance import log_uniform, log_uniforms
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -19,6 +20,8 @@ class Setup:
         live: Which values are measured.
         leak: How a common-mode voltage shows in each value, where calibration would find it.
         absolute: Whether frames come without a reference.
+        distortion: How far the reference body is from a homogeneous disk; see `Calibration`.
+        living: Whether the body is also neither round nor still.
     """
 
     believed: Ring
@@ -26,10 +29,8 @@ class Setup:
     live: np.ndarray
     leak: np.ndarray | None
     absolute: bool
-
-
-def log_uniform(rng: np.random.Generator, low: float, high: float, size: int = 1) -> np.ndarray:
-    return np.exp(rng.uniform(np.log(low), np.log(high), size))
+    distortion: float
+    living: bool
 
 
 def _any_protocol(rng: np.random.Generator, count: int) -> Protocol:
@@ -56,9 +57,9 @@ def _any_ring(rng: np.random.Generator, rings: Rings) -> tuple[Electrodes, Proto
 
 def _live(rng: np.random.Generator, protocol: Protocol, whole_share: float) -> np.ndarray:
     count, live = protocol.currents.shape[1], np.ones(protocol.size, bool)
-    if rng.random() < 0.15 and protocol.on_driven.mean() < 0.5:
+    if rng.random() < 0.1 and protocol.on_driven.mean() < 0.5:
         live &= ~protocol.on_driven
-    kind = -1 if rng.random() < whole_share else rng.choice(3, p=[0.7, 0.2, 0.1])
+    kind = -1 if rng.random() < whole_share else rng.choice(3, p=[0.8, 0.13, 0.07])
     if kind == 0:
         arc = rng.integers(count) + np.arange(rng.integers(1, int(0.42 * count) + 1))
         dead = arc % count
@@ -78,7 +79,8 @@ def _misplaced(rng: np.random.Generator, electrodes: Electrodes) -> Electrodes:
     apart = np.abs((centres[:, None] - centres + np.pi) % (2 * np.pi) - np.pi) + 9 * np.eye(count)
     room = 0.3 * (apart - (widths[:, None] + widths) / 2).min()
     shifts = rng.normal(0, log_uniform(rng, 0.001, 0.01), count).clip(-room, room)
-    growth = (widths * rng.normal(0, log_uniform(rng, 0.005, 0.1))).clip(-room, room)
+    errors = rng.normal(0, 1) + rng.normal(0, 0.4, count)
+    growth = (widths * (errors * log_uniform(rng, 0.005, 0.1)).clip(-0.5, 0.5)).clip(-room, room)
     return Electrodes(centres=centres + shifts, widths=widths + growth)
 
 
@@ -88,16 +90,30 @@ def random_setup(rng: np.random.Generator, instrument: Instrument, rings: Rings)
     electrodes, protocol = (
         (instrument.electrodes, instrument.protocol) if own else _any_ring(rng, rings)
     )
-    live = _live(rng, protocol, whole_share=0.2 if own else 0.65)
-    contact = log_uniform(rng, CONTACT_RANGE[0], 0.1) * log_uniform(rng, 0.7, 1.4, electrodes.count)
-    found = contact * log_uniform(rng, 0.7, 1.4, electrodes.count)
+    live = _live(rng, protocol, whole_share=0.15 if own else 0.65)
+    contact = log_uniform(rng, CONTACT_RANGE[0], 0.1) * log_uniforms(
+        rng, 0.7, 1.4, electrodes.count
+    )
+    found = contact * log_uniforms(rng, 0.7, 1.4, electrodes.count) * log_uniform(rng, 0.5, 2)
+    absolute = rng.random() < (0.1 if own else 0.3)
+    # Belts never measure on driven electrodes, so other instruments seldom meet such bodies.
+    on_driven = protocol.on_driven.any()
+    distorted = not absolute and rng.random() < (0.1 * (not own) if on_driven else 0.4)
     meters, meter = protocol.distinct_meters
+    actual = Ring(_misplaced(rng, electrodes), protocol, contact)
+    leak = rng.standard_t(2, len(meters))[meter] if is_redundant(protocol) else None
+    distortion = log_uniform(rng, 0.03, 0.6) * distorted
+    living = (rings.living or distorted) and rng.random() < (0.85 if rings.living else 0.2)
+    if living:
+        absolute, distortion = False, rng.uniform(0.2, 0.9)
     return Setup(
         believed=Ring(
             electrodes, protocol, found if protocol.on_driven[live].any() else UNSEEN_CONTACT
         ),
-        actual=Ring(_misplaced(rng, electrodes), protocol, contact),
+        actual=actual,
         live=live,
-        leak=rng.standard_t(2, len(meters))[meter] if is_redundant(protocol) else None,
-        absolute=rng.random() < (0.12 if own else 0.3),
+        leak=leak,
+        absolute=absolute,
+        distortion=distortion,
+        living=living,
     )

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 
 from calderon.geometry.instrument import Instrument
-from calderon.inverse.decoder import suitable_decoder
+from calderon.inverse.decoder import SmoothDecoder, suitable_decoder
 from calderon.inverse.model import Model, Rings
 from calderon.inverse.spectrum import fit_basis
 from calderon.inverse.wiener import Encoding
 from calderon.learning.bodies import Bodies
 from calderon.learning.loop import fit
+from calderon.learning.losses import region_loss, smooth_loss
 from calderon.learning.ntd_examples import NtdExamples
 from calderon.learning.recipe import Recipe
 from calderon.learning.ring_examples import RingExamples
@@ -57,6 +58,7 @@ def fit_model(
         rings, examples = None, NtdExamples(bodies, basis, recipe.batch, recipe.seed)
     else:
         rings = Rings.up_to(instrument.electrodes.count) if any_ring else Rings.only(instrument)
+        rings = replace(rings, living=isinstance(decoder, SmoothDecoder))
         examples = RingExamples(
             bodies, basis, instrument, rings, recipe.n_modes, recipe.batch, recipe.seed
         )
@@ -68,8 +70,13 @@ def fit_model(
             np.concatenate([getattr(encoding, name) for encoding in encodings])
             for name in ("spectrum", "context", "amplitude")
         )
-        truth = (torch.as_tensor(x, device=device) for x in (amplitude, np.concatenate(logs)))
-        return decoder.loss(model.apply(spectrum, context), *truth)
+        output, truth = (
+            model.apply(spectrum, context),
+            torch.as_tensor(np.concatenate(logs), device=device),
+        )
+        if isinstance(decoder, SmoothDecoder):
+            return smooth_loss(decoder, output, truth.new_tensor(amplitude), truth)
+        return region_loss(decoder, output, truth, objects=instrument is not None)
 
     steps, last = fit(network, loss, recipe.schedule, checkpoint=checkpoint, progress=progress)
     network.eval().zero_grad()

@@ -8,8 +8,9 @@ import numpy as np
 
 from calderon.geometry.grids import PIXELS
 from calderon.priors.fields import lognormal, shape, three_phase
-from calderon.priors.inclusions import broad, inclusions
+from calderon.priors.inclusions import broad, inclusions, tissue
 from calderon.priors.phantoms import heart_and_lungs
+from calderon.runtime.chance import generator
 from calderon.runtime.errors import InputError
 
 Sampler = Callable[[np.random.Generator], np.ndarray]
@@ -21,6 +22,7 @@ PRIORS: dict[str, Callable[..., np.ndarray]] = {
     "lognormal": lognormal,
     "inclusions": inclusions,
     "broad": broad,
+    "tissue": tissue,
     "heart-and-lungs": lambda rng, pixels: heart_and_lungs(pixels),
 }
 
@@ -37,17 +39,6 @@ def named_sampler(name: str, pixels: int = PIXELS) -> Sampler:
             "or a file of conductivity images."
         )
     return partial(PRIORS[canonical(name)], pixels=pixels)
-
-
-def generator(seed: int, purpose: str, index: int) -> np.random.Generator:
-    """The random numbers of one sample or step, which no other purpose shares.
-
-    So a dataset never holds a model's training bodies, whatever the two seeds.
-    """
-    if seed < 0:
-        raise InputError(f"The seed is {seed}. Give a whole number from 0.")
-    stream = int.from_bytes(purpose.encode(), "little")
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(index, stream)))
 
 
 @dataclass(frozen=True)

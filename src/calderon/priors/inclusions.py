@@ -1,10 +1,11 @@
-"""Priors of separate objects in a tank, and a broad mixture for bodies of unknown kind."""
+"""Priors for real bodies: objects in a tank, living tissue, and a broad mixture for the unknown."""
 
 import numpy as np
 
 from calderon.geometry.grids import PIXELS, pixel_radii
 from calderon.priors.fields import cutoff, gaussian_field
 from calderon.priors.outlines import apart, paint, random_outline
+from calderon.runtime.chance import log_uniform
 
 _REACH = 0.94
 _GAP = 0.03
@@ -30,10 +31,6 @@ def _count(rng: np.random.Generator) -> int:
     return int(rng.choice([1, 2, 3, 4, 5], p=[0.13, 0.3, 0.3, 0.18, 0.09]))
 
 
-def _log_uniform(rng: np.random.Generator, low: float, high: float) -> float:
-    return float(np.exp(rng.uniform(np.log(low), np.log(high))))
-
-
 def inclusions(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
     """One to five objects of any shape, anywhere, each like plastic or like metal in water."""
     image = np.ones((pixels, pixels), np.float32)
@@ -48,7 +45,7 @@ def _log_objects(rng: np.random.Generator, pixels: int, *, organs: bool) -> np.n
     image = np.zeros((pixels, pixels), np.float32)
     sizes = rng.uniform(*((0.15, 0.52) if organs else (0.08, 0.36)), _count(rng))
     for outline in _scatter(rng, np.sort(sizes)[::-1], rounded=organs or rng.random() < 0.3):
-        contrast = _log_uniform(rng, 0.3, 2.6) if organs else rng.uniform(0.5, 4.6)
+        contrast = log_uniform(rng, 0.3, 2.6) if organs else rng.uniform(0.5, 4.6)
         paint(image, outline, contrast * rng.choice([-1, 1]))
     return image
 
@@ -59,7 +56,7 @@ def _log_regions(rng: np.random.Generator, pixels: int) -> np.ndarray:
     first, second = (gaussian_field(rng, pixels, tau, alpha) for _ in range(2))
     inside = first > rng.uniform(0, 1) * first.std()
     inside &= pixel_radii(pixels) < rng.uniform(0.6, _REACH)
-    values = [_log_uniform(rng, 0.4, 4.6) * rng.choice([-1, 1]) for _ in range(2)]
+    values = [log_uniform(rng, 0.4, 4.6) * rng.choice([-1, 1]) for _ in range(2)]
     return inside * np.where(second > 0, *values).astype(np.float32)
 
 
@@ -69,17 +66,24 @@ def _log_smooth(rng: np.random.Generator, pixels: int) -> np.ndarray:
     return field / field.std() * fade
 
 
+def tissue(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
+    """Smooth changes of any pattern, as breath and blood make them. No anatomy is assumed."""
+    field = gaussian_field(rng, pixels, rng.uniform(14, 24), 5)
+    field = field / field.std() + float(rng.normal(0, 0.7))
+    return np.exp(field * cutoff(pixels, 0.55, 0.92, 12) * log_uniform(rng, 0.1, 0.6))
+
+
 def broad(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
     """Objects, organs, irregular regions or smooth fields, with contrasts from 1% to 100-fold."""
     kind = rng.choice(4, p=[0.42, 0.36, 0.1, 0.12])
     if kind == 3:
-        logs = _log_smooth(rng, pixels) * _log_uniform(rng, 0.1, 0.8)
+        logs = _log_smooth(rng, pixels) * log_uniform(rng, 0.1, 0.8)
     elif kind == 2:
         logs = _log_regions(rng, pixels)
     else:
         logs = _log_objects(rng, pixels, organs=kind == 1)
         if rng.random() < 0.1:
-            logs += _log_smooth(rng, pixels) * _log_uniform(rng, 0.03, 0.2)
+            logs += _log_smooth(rng, pixels) * log_uniform(rng, 0.03, 0.2)
     if rng.random() < 0.2:
-        logs *= _log_uniform(rng, 0.03, 1)
+        logs *= log_uniform(rng, 0.03, 1)
     return np.exp(logs)

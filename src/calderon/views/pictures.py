@@ -99,8 +99,8 @@ def save_animation(digest: Digest, path: PathLike) -> None:
         image.set_data(scale.colours(digest.shown.conductivity[index]))
         marker.set_xdata([times[number]] * 2)
         axes.title.set_text(_title(digest, index))
-        for artist in *moving, *axes.patches, *axes.collections:
-            figure.draw_artist(artist)
+        for drawn in *moving, *axes.patches, *axes.collections:
+            figure.draw_artist(drawn)
         page = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         # The first page shows the whole colour bar, so its palette serves all.
         pages.append(page.quantize(palette=pages[0] if pages else None, dither=Image.Dither.NONE))

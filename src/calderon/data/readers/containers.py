@@ -144,7 +144,7 @@ def _hdf5(path: Path, matlab: bool) -> Variables:
     import h5py
     from scipy.sparse import csc_array
 
-    file = h5py.File(path, "r", locking=False)  # Its lazy arrays keep it open.
+    file = h5py.File(path, "r")  # Its lazy arrays keep it open.
     budget = iter(range(_MAX_NODES))
 
     def convert(node: Any) -> Any:
@@ -163,7 +163,7 @@ def _hdf5(path: Path, matlab: bool) -> Variables:
             return fields
         array = _dataset(node)
         if h5py.check_dtype(ref=node.dtype):
-            return [convert(file[link]) for link in whole(array).ravel()]
+            return [convert(node.file[link]) for link in whole(array).ravel()]
         if node.attrs.get("MATLAB_class") == b"char":
             return "".join(map(chr, whole(array).ravel()))
         return array.T if matlab else array

@@ -1,0 +1,76 @@
+"""Speed of reconstruction, through the command and through the functions."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+from measure import DATA, best_seconds, command, report
+
+import calderon
+
+
+def commands(folder):
+    tank = DATA / "ktc2023/data1.mat", "--reference", DATA / "ktc2023/ref.mat"
+    lines = {
+        "--help": ["--help"],
+        "demo": ["demo", "-o", folder],
+        "reconstruct a kernel to PNG": [
+            "reconstruct",
+            DATA / "paper/kernel_heart.pt",
+            "-o",
+            folder / "a.png",
+        ],
+        "reconstruct a KTC2023 frame to PNG": ["reconstruct", *tank, "-o", folder / "a.png"],
+    }
+    for name, line in lines.items():
+        report(f"{name}: seconds", min(command(*line)[0] for _ in range(3)))
+
+
+def recordings(folder):
+    breaths, runs = (DATA / "eidors/P04P-1016.get").read_bytes(), {}
+    for copies in 50, 200:
+        with (folder / "long.get").open("wb") as file:
+            file.writelines([breaths] * copies)
+        runs[220 * copies] = command("reconstruct", folder / "long.get", "-o", folder / "long.h5")
+    for frames, (seconds, megabytes) in runs.items():
+        report(
+            f"chest, {frames} frames to HDF5, whole process, {megabytes:.0f} MB: frames/s",
+            frames / seconds,
+        )
+
+    tank = calderon.simulate("inclusions", 64, instrument="adjacent16", noise=1e-3).data
+    np.save(folder / "tank.npy", np.tile(np.r_[[tank.reference], tank.voltages], (200, 1)))
+    for name in "long.get", "tank.npy":
+        frames = len(calderon.read(folder / name))
+        seconds = best_seconds(lambda n=name: sum(map(len, calderon.stream(folder / n))), 1)
+        report(
+            f"{name} at 64², read, imaged and checked: frames/s", frames / seconds, at_least=2000
+        )
+
+
+def networks():
+    ntd = calderon.simulate("three-phase", 512, noise=0.02, pixels=64, grid=32).data.ntd
+    for name in "shape", "three-phase", "lognormal", "broad":
+
+        def image(frames, name=name):
+            return calderon.stream(frames, model=name, check=False)
+
+        one = best_seconds(lambda: calderon.reconstruct(ntd[0], model=name, check=False), 200)  # noqa: B023
+        report(f"{name}: one 256² image, unchecked, ms", 1e3 * one, at_most=2)
+        many = best_seconds(lambda: sum(map(len, image(ntd))))
+        report("  batched, ms an image", 1e3 * many / len(ntd), at_most=0.5)
+    report(
+        "default: four models, each checked, ms",
+        1e3 * best_seconds(lambda: calderon.reconstruct(ntd[0])),
+    )
+    report(
+        "  batched, ms an image",
+        1e3 * best_seconds(lambda: calderon.reconstruct(ntd), 1) / len(ntd),
+    )
+
+
+if DATA.is_dir():
+    with tempfile.TemporaryDirectory() as scratch:
+        commands(Path(scratch))
+        recordings(Path(scratch))
+networks()

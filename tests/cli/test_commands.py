@@ -1,0 +1,104 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from calderon.cli.main import main
+from calderon.geometry.fourier import unit_ntd
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line):
+        main(line.split())
+        return capsys.readouterr().out
+
+    return run
+
+
+def test_help_loads_no_heavy_library():
+    script = (
+        "import sys; from calderon.cli.main import main\n"
+        "main(['--help']); main(['train', '--help'])\n"
+        "assert not {'torch', 'numba', 'numpy', 'matplotlib'} & set(sys.modules)"
+    )
+    shown = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    )
+    assert "reconstruct" in shown.stdout and "--minutes" in shown.stdout
+
+
+def test_the_demo_draws_a_good_image(run):
+    assert float(run("demo -o shown").split()[-1].rstrip(".")) < 0.12
+    with Image.open("shown/demo.png") as picture:
+        assert picture.width > 2 * picture.height
+
+
+def test_simulate_train_evaluate_reconstruct(run):
+    run("simulate --prior lognormal -n 40 --pixels 64 --grid 32 -o data.h5")
+    assert "30 steps on 40 bodies" in run(
+        "train --data data.h5 --steps 30 --width 16 --depth 1 -o mine"
+    )
+    scores = json.loads(run("evaluate --model mine --data data.h5 --noise 0.01 --json"))
+    assert scores["samples"] == 40 and scores["relative_l1"] < scores["relative_l1_disk"] < 0.08
+    assert "40 frames, model mine" in run("reconstruct data.h5 --model mine -o images.npz")
+    with np.load("images.npz") as images:
+        assert images["conductivity"].shape == (40, 256, 256)
+
+
+def test_an_instruments_file_is_inspected_and_imaged_without_overwriting(run, tmp_path):
+    run("simulate --prior inclusions --instrument kit4 --noise 0.001 -o tank.mat")
+    assert json.loads(run("inspect tank.mat --json -o health.png"))
+    assert "Wrote tank.png" in run("reconstruct tank.mat")
+    assert "Wrote tank-2.png" in run("reconstruct tank.mat")
+    assert len(list(tmp_path.glob("*.png"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("reconstruct wrong.npz -o old.npz", "shape"),
+        ("reconstruct nan.npz -o old.npz", "NaN"),
+        ("reconstruct cut.npz -o old.npz", "cut short"),
+        ("reconstruct absent.npz -o old.npz", "No such file"),
+        ("reconstruct good.npz --model ring16 -o old.npz", "made for rings"),
+        ("reconstruct good.npz --model good.npz -o old.npz", "not a whole calderon model"),
+        ("reconstruct good.npz -o good.npz", "overwrite the input"),
+        ("reconstruct good.npz -o old.jpg", ".png"),
+        ("reconstruct good.npz --method magic", "magic"),
+        ("simulate --conductivity negative.npy -o old.npz", "positive"),
+        ("simulate --prior shape --noise 3 -o old.npz", "0.03 for 3%"),
+        ("simulate --prior shape -n 0 -o old.npz", "0 samples"),
+        ("simulate --prior shape --seed -1 -o old.npz", "seed"),
+        ("simulate --prior shape", "--output"),
+        ("train --prior shape -o old.npz/model", "not a writable folder"),
+        ("evaluate --model shape --data good.npz", "conductivity"),
+        ("study nothing", "nothing"),
+    ],
+)
+def test_bad_input_gets_one_line_and_changes_no_file(capsys, tmp_path, line, cause):
+    for name, ntd in (
+        ("good", unit_ntd(8)),
+        ("old", 0),
+        ("wrong", np.eye(9)[:8]),
+        ("nan", unit_ntd(8) * np.nan),
+    ):
+        np.savez(name, ntd=ntd)
+    (tmp_path / "cut.npz").write_bytes((tmp_path / "good.npz").read_bytes()[:900])
+    np.save("negative.npy", np.r_[np.ones((40, 16, 16)), -np.ones((1, 16, 16))])
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+
+    with pytest.raises(SystemExit) as stop:
+        main(line.split())
+
+    (message,) = capsys.readouterr().err.splitlines()
+    assert stop.value.code and cause in message
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
