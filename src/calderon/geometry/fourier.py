@@ -5,7 +5,7 @@ import numpy as np
 
 def frequencies(n_modes: int) -> np.ndarray:
     """The frequency of each basis function: 1 … J for the cosines, then again for the sines."""
-    return np.tile(np.arange(1, n_modes + 1), 2)
+    return np.arange(2 * n_modes) % n_modes + 1
 
 
 def basis(angles: np.ndarray, n_modes: int) -> np.ndarray:

@@ -108,7 +108,7 @@ class PolarGrid:
         radii = np.abs(points) / self.radius
         angle, ring = np.angle(points) * self.angles / (2 * np.pi), radii * (self.rings - 1)
         before, inner = np.floor(angle), np.minimum(np.floor(ring), self.rings - 2)
-        along, outward = angle - before, ring - inner
+        along, outward = np.minimum(angle - before, 1 - 1e-9), ring - inner
         sources = [
             (before + i) % self.angles * self.rings + inner + j for i in (0, 1) for j in (0, 1)
         ]

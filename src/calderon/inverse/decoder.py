@@ -47,32 +47,55 @@ class SmoothDecoder:
         return logs, label(logs)
 
 
+@numba.njit(inline="always")
+def _interpolate(field: np.ndarray, sources: np.ndarray, weights: np.ndarray, at: int) -> float:
+    near = weights[0, at] * field[sources[0, at]] + weights[1, at] * field[sources[1, at]]
+    return near + weights[2, at] * field[sources[2, at]] + weights[3, at] * field[sources[3, at]]
+
+
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _paint_regions(
     fields: np.ndarray,
+    settled: np.ndarray,
     sources: np.ndarray,
     weights: np.ndarray,
     steepness: np.float32,
     logs: np.ndarray,
     labels: np.ndarray,
 ) -> None:
+    """Fill zeroed images. `settled` labels the polar cells that need no odds."""
     zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
     for frame in range(len(fields)):
-        field = fields[frame]
-        for pixel in range(sources.shape[1]):
-            low = high = below = above = zero
-            if weights[0, pixel] + weights[3, pixel] + weights[1, pixel] + weights[2, pixel] > 0:
-                for tap in range(4):
-                    source, weight = sources[tap, pixel], weights[tap, pixel]
-                    low += weight * field[source, 0]
-                    high += weight * field[source, 1]
-                    below += weight * field[source, 2]
-                    above += weight * field[source, 3]
-            low, high = low - max(high, zero), high - max(low, zero)
-            below *= min(max(half + steepness * low, zero), one)
-            above *= min(max(half + steepness * high, zero), one)
-            logs[frame, pixel] = above - below
-            labels[frame, pixel] = (low > 0) * RESISTIVE + (high > 0) * CONDUCTIVE
+        low_odds, high_odds, below, above = fields[frame]
+        cells, log, labelled = settled[frame], logs[frame], labels[frame]
+        for at in range(sources.shape[1]):
+            kind = cells[sources[0, at]]
+            if kind == 0 or weights[0, at] == 0:
+                continue
+            if kind == RESISTIVE:
+                log[at] = -_interpolate(below, sources, weights, at)
+            elif kind == CONDUCTIVE:
+                log[at] = _interpolate(above, sources, weights, at)
+            else:
+                low = _interpolate(low_odds, sources, weights, at)
+                high = _interpolate(high_odds, sources, weights, at)
+                low, high = low - max(high, zero), high - max(low, zero)
+                down = min(max(half + steepness * low, zero), one)
+                up = min(max(half + steepness * high, zero), one)
+                log[at] = up * _interpolate(above, sources, weights, at)
+                log[at] -= down * _interpolate(below, sources, weights, at)
+                kind = (low > 0) * RESISTIVE + (high > 0) * CONDUCTIVE
+            labelled[at] = kind
+
+
+def _settled(odds: np.ndarray, softness: float) -> np.ndarray:
+    """The label of each polar cell whose four corners are sure of the same one, or else 3."""
+    low, high = odds[:, 0], odds[:, 1]
+    kinds = (low > -softness) * np.uint8(RESISTIVE) + (high > -softness) * np.uint8(CONDUCTIVE)
+    kinds[np.minimum(np.abs(low), np.abs(high)) <= softness] = 3
+    kinds[kinds != np.roll(kinds, -1, axis=1)] = 3
+    kinds[..., :-1][kinds[..., :-1] != kinds[..., 1:]] = 3
+    return kinds
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,15 +125,22 @@ class RegionDecoder:
         self, output: np.ndarray, amplitude: np.ndarray, pixels: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Log contrasts and labels, each (frames, pixels, pixels)."""
-        fields = output.reshape(len(output), -1, 4).copy()
+        fields = np.ascontiguousarray(output.transpose(0, 3, 1, 2))
         for kind, (least, greatest) in enumerate(self.log_bounds):
-            sizes = fields[..., 2 + kind] + (least + greatest) / 2
-            fields[..., 2 + kind] = np.exp(sizes.clip(least, greatest))
-        taps = _to_pixels(self.grid, pixels)
-        logs = np.empty((len(output), pixels * pixels), np.float32)
-        labels = np.empty(logs.shape, np.uint8)
-        steepness = np.float32(0.5 / max(self.softness, _HARD))
-        _paint_regions(fields, taps.sources, taps.weights, steepness, logs, labels)
+            sizes = fields[:, 2 + kind] + (least + greatest) / 2
+            fields[:, 2 + kind] = np.exp(sizes.clip(least, greatest))
+        count, taps = len(output), _to_pixels(self.grid, pixels)
+        logs = np.zeros((count, pixels * pixels), np.float32)
+        labels = np.zeros(logs.shape, np.uint8)
+        _paint_regions(
+            fields.reshape(count, 4, -1),
+            _settled(fields[:, :2], self.softness).reshape(count, -1),
+            taps.sources,
+            taps.weights,
+            np.float32(0.5 / max(self.softness, _HARD)),
+            logs,
+            labels,
+        )
         return logs.reshape(-1, pixels, pixels), labels.reshape(-1, pixels, pixels)
 
 

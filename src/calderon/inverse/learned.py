@@ -20,10 +20,6 @@ from calderon.inverse.ring_encoder import RingEncoder, TooFewValuesError
 from calderon.inverse.spectrum import MODES, basis_matrices
 from calderon.inverse.wiener import Encoding
 
-TOLERANCE = 0.1
-"""The share of the body's signal that counts as noise in a misfit: pixels with sharp edges, the
-check's own grid and a real tank's third dimension each leave several percent."""
-
 _ntd_encoder = lru_cache(16)(lambda model, n_modes: NtdEncoder(model.basis, n_modes))
 _matrices = lru_cache(4)(lambda model: basis_matrices(model.basis))
 
@@ -67,7 +63,7 @@ class Imaging:
         residual = encoder.residual(encoding.signal, ntd - unit_ntd(MODES).astype(np.float32))
         noise = encoder.size * encoding.deviation.astype(float) ** 2
         signal = np.maximum(np.square(encoding.signal).sum(1) - noise, 0)
-        return np.sqrt(np.square(residual).sum(1) / (noise + TOLERANCE**2 * signal))
+        return np.sqrt(np.square(residual).sum(1) / (noise + encoder.tolerance**2 * signal))
 
 
 def _overwrite(target: Frameset, frames: np.ndarray | list[int], source: Frameset) -> None:

@@ -22,6 +22,10 @@ class NtdEncoder:
         n_modes: J of the data.
     """
 
+    tolerance = 0.05
+    """The share of the signal that a misfit counts as noise: sharp edges on pixels, and the
+    check's own grid, leave a few percent."""
+
     def __init__(self, basis: np.ndarray, n_modes: int) -> None:
         self.n_modes = n_modes = min(n_modes, MODES)
         self.coordinates = by_frequency(n_modes)
@@ -39,16 +43,20 @@ class NtdEncoder:
         self._variances = variances.clip(0)
         self._trends = self.coordinates(self._diagonals)[:, 0, 0] @ self._axes
         self._high = np.flatnonzero((j[:, None] + j > 1.25 * n_modes) & (j[:, None] < j))
+        self._power = float(np.square(noise_profile(n_modes)).sum())
+        self.size = 2 * int(present.sum()) - n_modes  # Frequency 0 has no sines.
 
     def _deviation(self, ntd: np.ndarray) -> np.ndarray:
         """δ‖R‖ from the antisymmetric part, which is pure noise."""
         whitened = ntd / noise_profile(self.n_modes)
         size = whitened.shape[1]
         odd = np.sqrt(np.square(whitened - whitened.mT).sum((1, 2)) / (2 * size * (size - 1)))
+        if (odd > 1e-4).all():
+            return odd
         # Symmetrised data still shows its noise in high modes, where bodies leave little trace.
         high = np.abs(whitened.reshape(len(ntd), -1)[:, self._high[:: 1 + len(self._high) // 200]])
         even = np.quantile(high, 0.25, axis=1, method="lower") / 0.3186 * 2**0.5
-        return np.where(odd < 0.02 * even, even, odd)
+        return np.where(odd > 1e-4, odd, even)
 
     def _trend_sizes(self, ntd: np.ndarray, deviation: np.ndarray) -> np.ndarray:
         """Generalised least squares for the background and the mesh error, shape (frames, 2)."""
@@ -59,8 +67,7 @@ class NtdEncoder:
 
     def __call__(self, ntd: np.ndarray) -> Encoding:
         ntd = truncate(ntd, self.n_modes)
-        levels = ntd.diagonal(axis1=1, axis2=2) * frequencies(self.n_modes)
-        rough = np.sort(levels, axis=1)[:, self.n_modes]
+        rough = np.sort(ntd.diagonal(0, 1, 2) * frequencies(self.n_modes))[:, self.n_modes]
         if not (np.isfinite(ntd).all() and (rough > 0).all()):
             raise InputError(
                 "The NtD matrix is not finite with a positive diagonal. "
@@ -72,13 +79,13 @@ class NtdEncoder:
         deviation = np.maximum(deviation, LEAST_NOISE * norm)
         sizes = self._trend_sizes(ntd, deviation)
         scale = np.maximum(sizes[:, 0], 0.05)
-        signal = (ntd - np.tensordot(sizes, self._diagonals, 1)) / scale[:, None, None]
+        signal = (ntd - (sizes @ self._diagonals.reshape(2, -1)).reshape(ntd.shape)) / scale[:, None, None]
         deviation, signal = deviation / scale, self.coordinates(signal)
 
         estimate, shares, amplitude, levels = self._wiener(
             _per_frequency(signal, self._left), deviation
         )
-        context = np.c_[shares[:, 0].reshape(len(ntd), -1) @ self._visibility - 1, levels]
+        context = np.hstack([shares[:, 0].reshape(len(ntd), -1) @ self._visibility - 1, levels])
         return Encoding(
             spectrum=_per_frequency(estimate, self._right),
             context=context[:, None],
@@ -92,15 +99,6 @@ class NtdEncoder:
     def residual(self, signal: np.ndarray, changes: np.ndarray) -> np.ndarray:
         """What bodies with R(γ) - R(1) = `changes` leave unexplained."""
         return signal - self.coordinates(truncate(changes, self.n_modes)).reshape(signal.shape)
-
-    @property
-    def _power(self) -> float:
-        return float(np.square(noise_profile(self.n_modes)).sum())
-
-    @property
-    def size(self) -> int:
-        """How many independent numbers a frame holds."""
-        return self.n_modes * (2 * self.n_modes + 1)
 
 
 def _per_frequency(values: np.ndarray, matrices: np.ndarray) -> np.ndarray:

@@ -78,6 +78,10 @@ class RingEncoder:
         living: Whether the body moves its electrodes, and has no water level to drift.
     """
 
+    tolerance = 0.1
+    """The share of the signal that a misfit counts as noise. Even a tank's true objects leave
+    this much, because the tank is not flat."""
+
     def __init__(
         self,
         ring: Ring,

@@ -60,5 +60,5 @@ class Wiener:
         ratio = (deviation / amplitude).astype(np.float32)
         each = (slice(None), *[None] * self.strengths.ndim)
         gain = self.strengths / (self.strengths**2 + ratio[each] ** 2)
-        levels = np.log(np.c_[amplitude, ratio / self.strengths.max() * 100]) / 2
+        levels = np.log(np.stack([amplitude, ratio / self.strengths.max() * 100], 1)) / 2
         return coordinates * gain / amplitude[each], gain * self.strengths, amplitude, levels

@@ -53,16 +53,17 @@ class _Layer(nn.Module):
         self.up = nn.Linear(width, 2 * width, bias=False)
         self.down = nn.Linear(2 * width, width, bias=False)
 
-    def forward(self, x: Tensor, synthesis: Tensor) -> Tensor:
-        # With so few angles a matrix product beats an FFT, and needs no transposes.
-        spectrum = (synthesis.T @ x.flatten(1)).view(2, -1, *x.shape[1:])
-        odd = torch.stack([self.odd, -self.odd])
-        spectrum = torch.addcmul(spectrum * self.even, spectrum.flip(0), odd)
-        filtered = (synthesis @ spectrum.view(len(x), -1)).view(-1, x.shape[2])
-        rows = torch.addmm(x.flatten(0, 1), filtered, self.mix.weight.T)
-        normed = self.norm(rows)
-        hidden = F.silu(self.gate(normed)) * self.up(normed)
-        return torch.addmm(rows, hidden, self.down.weight.T).view_as(x)
+    def forward(self, rows: Tensor, synthesis: Tensor, analysis: Tensor) -> Tensor:
+        """Rows are (angle, frame) pairs. With so few angles, a matrix product beats an FFT."""
+        angles, width, norm = len(synthesis), rows.shape[1], self.norm
+        both = torch.mm(analysis, rows.view(angles, -1)).view(2, 2, angles // 2, -1, width)
+        spectrum, shifted = both.unbind()
+        spectrum = torch.addcmul(spectrum * self.even, shifted, self.odd)
+        filtered = torch.mm(synthesis, spectrum.view(angles, -1)).view(-1, width)
+        rows = F.linear(filtered, self.mix.weight).add_(rows)
+        normed = torch.layer_norm(rows, (width,), norm.weight, norm.bias)
+        hidden = F.silu(F.linear(normed, self.gate.weight)) * F.linear(normed, self.up.weight)
+        return F.linear(hidden, self.down.weight).add_(rows)
 
 
 class PolarOperator(nn.Module):
@@ -72,12 +73,17 @@ class PolarOperator(nn.Module):
     """
 
     synthesis: Tensor
+    analysis: Tensor
 
     def __init__(self, shape: PolarShape) -> None:
         super().__init__()
         self.shape = shape
         width, channels = shape.hidden_channels, shape.in_channels
         self.register_buffer("synthesis", fourier_synthesis(shape.n_modes), persistent=False)
+        # The coefficients, and then those of the same waves shifted by a quarter period.
+        cosines, sines = self.synthesis.T.chunk(2)
+        analysis = torch.cat([cosines, sines, sines, -cosines])
+        self.register_buffer("analysis", analysis, persistent=False)
         self.lift = nn.Parameter(torch.randn(channels, width) / math.sqrt(channels))
         self.lift_by_mode = nn.Parameter(torch.zeros(shape.n_modes, channels, width))
         self.context = nn.Linear(shape.context_channels, width)
@@ -98,10 +104,9 @@ class PolarOperator(nn.Module):
         batch, angles = len(spectrum), len(self.synthesis)
         by_mode = spectrum.permute(2, 1, 0, 3).flatten(1, 2) @ (self.lift + self.lift_by_mode)
         lifted = by_mode.unflatten(1, (2, batch)).transpose(0, 1).reshape(angles, -1)
-        x = (self.synthesis @ lifted).view(angles, batch, -1) + self.context(
-            context.transpose(0, 1)
-        )
+        x = (self.synthesis @ lifted).view(angles, batch, -1)
+        rows = (x + self.context(context.transpose(0, 1))).reshape(angles * batch, -1)
         for layer in self.layers:
-            x = layer(x, self.synthesis)
-        values = self.head(self.norm(x).transpose(0, 1))
+            rows = layer(rows, self.synthesis, self.analysis)
+        values = self.head(self.norm(rows).view_as(x).transpose(0, 1))
         return values.reshape(batch, -1, self.shape.rings, self.shape.out_channels)
