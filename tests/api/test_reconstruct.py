@@ -158,6 +158,8 @@ def test_a_recording_becomes_an_animation(tmp_path):
         (np.where(np.eye(16), unit_ntd(8), np.nan), {}, "not finite"),
         (-unit_ntd(8), {}, "positive diagonal"),
         (np.zeros((16, 16)), {}, "positive diagonal"),
+        (np.linalg.inv(unit_ntd(16)), {}, "Dirichlet-to-Neumann"),
+        (np.diag(1 / np.repeat(np.arange(1, 17), 2)), {}, "Order its rows"),
         (unit_ntd(8), {"model": "ktc2023"}, "made for ktc2023"),
         (unit_ntd(8), {"model": "shapes"}, "no model or file"),
         (unit_ntd(8), {"pixels": 10**5}, "8 to 2048"),

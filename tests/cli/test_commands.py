@@ -75,6 +75,7 @@ def test_an_instruments_file_is_inspected_and_imaged_without_overwriting(run, tm
         ("reconstruct good.npz -o old.jpg", ".png"),
         ("reconstruct good.npz --method magic", "magic"),
         ("simulate --conductivity negative.npy -o old.npz", "positive"),
+        ("simulate --conductivity negative.npy -o new.h5", "positive"),
         ("simulate --prior shape --noise 3 -o old.npz", "0.03 for 3%"),
         ("simulate --prior shape -n 0 -o old.npz", "0 samples"),
         ("simulate --prior shape --seed -1 -o old.npz", "seed"),
@@ -93,7 +94,7 @@ def test_bad_input_gets_one_line_and_changes_no_file(capsys, tmp_path, line, cau
     ):
         np.savez(name, ntd=ntd)
     (tmp_path / "cut.npz").write_bytes((tmp_path / "good.npz").read_bytes()[:900])
-    np.save("negative.npy", np.r_[np.ones((40, 16, 16)), -np.ones((1, 16, 16))])
+    np.save("negative.npy", np.r_[np.ones((140, 16, 16)), -np.ones((1, 16, 16))])
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
 
     with pytest.raises(SystemExit) as stop:

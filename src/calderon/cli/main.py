@@ -1,5 +1,7 @@
 """The entry point, which turns every expected failure into one line."""
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -16,6 +18,9 @@ def _fail(message: object, status: int = 1) -> NoReturn:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    # The libraries load many lasting objects; scanning them again and again takes long.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:

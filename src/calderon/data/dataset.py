@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from calderon.data.write import Arrays, Header
+from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike, atomic, check_output
 from calderon.runtime.progress import Progress
 from calderon.runtime.threads import batches, spread
@@ -78,7 +79,11 @@ def write_dataset(
             _write_shard(shard, make(shards[shard]))
         return shards[shard].stop
 
-    for done in spread(finish, shards, threads):
-        progress("simulating", done / header.count)
+    try:
+        for done in spread(finish, shards, threads):
+            progress("simulating", done / header.count)
+    except InputError:  # No run with this fingerprint can ever finish.
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
     _assemble(path, header, shards, progress)
     shutil.rmtree(folder)

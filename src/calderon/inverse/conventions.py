@@ -120,7 +120,7 @@ def examine(data: ElectrodeData) -> Verdict:
             )
         samples.append(fit.convention(source.frames))
 
-    health = check_health(template, np.concatenate(samples))
+    health = check_health(template, samples[0], samples[1][0] if len(samples) > 1 else None)
     if 4 * len(health.dead) > instrument.electrodes.count:
         raise InputError(
             f"Electrodes {', '.join(str(dead + 1) for dead in health.dead)} look dead, which "

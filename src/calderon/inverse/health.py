@@ -159,12 +159,33 @@ def _stuck_channels(template: Template, frame: np.ndarray) -> np.ndarray:
     return stuck
 
 
-def check_health(template: Template, frames: np.ndarray) -> Health:
-    """What is faulty in any of a few frames."""
+def _still_dead(
+    template: Template, suspects: set[int], frame: np.ndarray, reference: np.ndarray
+) -> set[int]:
+    """The suspects that the instrument's own errors, as the reference shows them, do not excuse.
+
+    A leak that the reference survives can swamp the small values beside a strong object.
+    """
+    size = _gain(frame, template.model) / _gain(reference, template.model)
+    if not suspects or not 0.5 < size < 2:
+        return suspects
+    errors = reference - template.model * _gain(reference, template.model)
+    faint = _rms(errors[template.idle]) < 0.3 * _rms(reference[template.idle])
+    return suspects & _dead_electrodes(template, frame - errors) if faint else suspects
+
+
+def check_health(
+    template: Template, frames: np.ndarray, reference: np.ndarray | None = None
+) -> Health:
+    """What is faulty in any of a few frames, or in their reference."""
     dead: set[int] = set()
     stuck, driven = np.zeros(frames.shape[1], bool), False
-    for frame in template.levelled(frames):
-        dead.update(_dead_electrodes(template, frame))
+    frames = template.levelled(frames if reference is None else np.r_[frames, [reference]])
+    for index, frame in enumerate(frames):
+        suspects = _dead_electrodes(template, frame)
+        if reference is not None and index < len(frames) - 1:
+            suspects = _still_dead(template, suspects, frame, frames[-1])
+        dead.update(suspects)
         frame = np.where(template.touches[:, list(dead)].any(1), np.nan, frame)
         stuck |= _stuck_channels(template, frame)
         if not template.idle.all():

@@ -14,6 +14,31 @@ LEAST_NOISE = 0.003
 _MESH_ERROR = 0.003  # Expected relative error at mode 32 of data from someone else's mesh.
 
 
+def _rough_resistivity(ntd: np.ndarray) -> np.ndarray:
+    """j R_jj of the high modes, which see only the rim; so it is alike for all of them."""
+    n_modes = ntd.shape[-1] // 2
+    levels = ntd.diagonal(0, 1, 2) * frequencies(n_modes)
+    rough = np.sort(levels)[:, n_modes]
+    if not (np.isfinite(ntd).all() and (rough > 0).all()):
+        raise InputError(
+            "The NtD matrix is not finite with a positive diagonal. "
+            "Check for missing values, and that current into the body counts as positive."
+        )
+    high = levels.reshape(len(ntd), 2, n_modes)[..., n_modes // 2 - 1 :]
+    cosines, sines = high.sum(2).T
+    if (cosines > 1.8 * sines).any():
+        raise InputError(
+            "The cosines and sines of the NtD matrix do not match. "
+            "Order its rows and columns cos θ … cos Jθ, then sin θ … sin Jθ."
+        )
+    if (high[..., -1].sum(1) > 3 * high[..., 0].sum(1)).any():
+        raise InputError(
+            "The matrix's diagonal grows with the frequency, as a Dirichlet-to-Neumann matrix's "
+            "does. Give its inverse."
+        )
+    return rough
+
+
 class NtdEncoder:
     """Encodes matrices of `n_modes` modes, of which it uses up to 32.
 
@@ -67,19 +92,16 @@ class NtdEncoder:
 
     def __call__(self, ntd: np.ndarray) -> Encoding:
         ntd = truncate(ntd, self.n_modes)
-        rough = np.sort(ntd.diagonal(0, 1, 2) * frequencies(self.n_modes))[:, self.n_modes]
-        if not (np.isfinite(ntd).all() and (rough > 0).all()):
-            raise InputError(
-                "The NtD matrix is not finite with a positive diagonal. "
-                "Check for missing values, and that current into the body counts as positive."
-            )
+        rough = _rough_resistivity(ntd)
         ntd = (ntd / rough[:, None, None]).astype(np.float32)
         norm, deviation = kernel_norm(ntd), self._deviation(ntd)
         noise = deviation / np.sqrt(np.maximum(norm**2 - self._power * deviation**2, norm**2 / 4))
         deviation = np.maximum(deviation, LEAST_NOISE * norm)
         sizes = self._trend_sizes(ntd, deviation)
         scale = np.maximum(sizes[:, 0], 0.05)
-        signal = (ntd - (sizes @ self._diagonals.reshape(2, -1)).reshape(ntd.shape)) / scale[:, None, None]
+        signal = (ntd - (sizes @ self._diagonals.reshape(2, -1)).reshape(ntd.shape)) / scale[
+            :, None, None
+        ]
         deviation, signal = deviation / scale, self.coordinates(signal)
 
         estimate, shares, amplitude, levels = self._wiener(
