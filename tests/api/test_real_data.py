@@ -145,6 +145,20 @@ def test_the_sciospec_object(shared, folder, number, electrode, radius):
     assert not len(centres(image.labels[0], 2))
 
 
+@pytest.mark.parametrize(
+    ("frame", "reference"),
+    [
+        ("sciospec/adjacent/setup_00002.eit", "sciospec/adjacent/setup_00001.eit"),
+        ("ktc2023/ref.mat", "ktc2023/ref.mat"),
+        ("eidors/rpi/ACT2006r.txt", None),
+    ],
+)
+def test_an_empty_tank_shows_no_object(shared, frame, reference):
+    image = calderon.reconstruct(shared / frame, reference=reference and shared / reference)
+    assert (image.labels > 0).mean() <= (0 if reference else 0.005)
+    assert np.abs(image.change).max() < 0.06
+
+
 def test_the_labelled_csv_tank(shared):
     image = calderon.reconstruct(shared / "csv/2026-03-14-21-36-16_1_10.00_55uA_1000Hz.csv")
     for kind, electrode in (2, 1), (1, 5):

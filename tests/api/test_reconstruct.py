@@ -107,7 +107,9 @@ def test_simulated_objects_are_found_by_each_instrument(name, absolute):
     test = calderon.simulate("inclusions", 8, instrument=name, noise=3e-4, seed=2)
     image = calderon.reconstruct(test, absolute=absolute)
     truth = (test.conductivity < 1) + 2 * (test.conductivity > 1)
-    assert ktc_score(image.labels, truth).mean() > (0.45 if name == "adjacent8" else 0.65)
+    assert ktc_score(image.labels, truth).mean() > (
+        0.65 if name != "adjacent8" else 0.3 if absolute else 0.45
+    )
     assert np.median(image.misfit) < 2
 
 

@@ -44,11 +44,11 @@ def test_the_demo_draws_a_good_image(run):
 
 def test_simulate_train_evaluate_reconstruct(run):
     run("simulate --prior lognormal -n 40 --pixels 64 --grid 32 -o data.h5")
-    assert "30 steps on 40 bodies" in run(
-        "train --data data.h5 --steps 30 --width 16 --depth 1 -o mine"
+    assert "120 steps on 40 bodies" in run(
+        "train --data data.h5 --steps 120 --width 16 --depth 1 -o mine"
     )
     scores = json.loads(run("evaluate --model mine --data data.h5 --noise 0.01 --json"))
-    assert scores["samples"] == 40 and scores["relative_l1"] < scores["relative_l1_disk"] < 0.08
+    assert scores["samples"] == 40 and scores["relative_l1"] < scores["relative_l1_disk"] < 0.05
     assert "40 frames, model mine" in run("reconstruct data.h5 --model mine -o images.npz")
     with np.load("images.npz") as images:
         assert images["conductivity"].shape == (40, 256, 256)

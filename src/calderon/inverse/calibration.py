@@ -21,6 +21,7 @@ CONTACT_RANGE = 1e-4, 1.0
 _ROUND_ENOUGH = 0.03  # Spread of single values' gains that electrode errors alone account for.
 _USUAL_GAINS = 0.06
 _ROUND = 0.2
+_COHERENT = 1.5  # A tall tank errs alike all round, which harms more than the scatter trained on.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -170,6 +171,8 @@ def calibrate(instrument: Instrument, frame: np.ndarray, *, absolute: bool) -> C
                 leaked = leak * common / norms * used
         shape = _shape_gains(values - leaked - gains * model, gains * model, used)
         gains = gains * shape.clip(0.15, 5)
+    spread = float(np.sqrt(max(np.log(gains[used]).var() - _USUAL_GAINS**2, 0)))
+    living = not (absolute or is_tank(protocol, lopsidedness(values[None, used], model[used])[0]))
     return Calibration(
         ring=ring,
         conductance=1 / resistance,
@@ -177,8 +180,6 @@ def calibrate(instrument: Instrument, frame: np.ndarray, *, absolute: bool) -> C
         leak=None if leak is None else leak / gains,
         baseline=ring.homogeneous * norms * resistance if absolute else frame,
         absolute=absolute,
-        distortion=float(np.sqrt(max(np.log(gains[used]).var() - _USUAL_GAINS**2, 0))),
-        living=not (
-            absolute or is_tank(protocol, lopsidedness(values[None, used], model[used])[0])
-        ),
+        distortion=spread if living else _COHERENT * spread,
+        living=living,
     )

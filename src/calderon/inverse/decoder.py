@@ -11,6 +11,7 @@ from calderon.geometry.grids import PolarGrid, Resampler, pixel_points
 RESISTIVE, CONDUCTIVE = 1, 2
 _MAX_LOG_CONTRAST = 7.0
 _HARD = 1e-6
+_FAINTEST_OBJECT = 0.05  # Less is drawn but not labelled: a real tank's own errors reach this.
 
 
 def label_threshold(peak: np.ndarray) -> np.ndarray:
@@ -60,6 +61,7 @@ def _paint_regions(
     sources: np.ndarray,
     weights: np.ndarray,
     steepness: np.float32,
+    faintest: np.float32,
     logs: np.ndarray,
     labels: np.ndarray,
 ) -> None:
@@ -85,7 +87,7 @@ def _paint_regions(
                 log[at] = up * _interpolate(above, sources, weights, at)
                 log[at] -= down * _interpolate(below, sources, weights, at)
                 kind = (low > 0) * RESISTIVE + (high > 0) * CONDUCTIVE
-            labelled[at] = kind
+            labelled[at] = kind * (abs(log[at]) > faintest)
 
 
 def _settled(odds: np.ndarray, softness: float) -> np.ndarray:
@@ -138,6 +140,7 @@ class RegionDecoder:
             taps.sources,
             taps.weights,
             np.float32(0.5 / max(self.softness, _HARD)),
+            np.float32(min(_FAINTEST_OBJECT, 0.1 * np.max(self.contrasts))),
             logs,
             labels,
         )

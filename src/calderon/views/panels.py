@@ -12,7 +12,7 @@ from matplotlib.patches import Circle
 from calderon.data.image import Frameset
 from calderon.geometry.instrument import Electrodes
 
-_LEAST_RANGE = 0.02  # So that an empty tank looks empty.
+_EMPTY_RANGE = 0.3  # So that an empty tank looks empty.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +34,8 @@ class Scale:
         ends = [
             end(image) for image in (images.conductivity, *others) for end in (np.nanmin, np.nanmax)
         ]
-        reach = max(float(np.abs(np.log(np.divide(ends, centre))).max()), _LEAST_RANGE)
+        least = 0.01 if (images.labels > 0).mean() > 0.005 else _EMPTY_RANGE
+        reach = max(float(np.abs(np.log(np.divide(ends, centre))).max()), least)
         relative = images.instrument and images.difference and not images.instrument.calibrated
         return cls(centre=centre, reach=reach, unit=None if relative else images.unit)
 
