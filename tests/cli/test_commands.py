@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -103,3 +104,15 @@ def test_bad_input_gets_one_line_and_changes_no_file(capsys, tmp_path, line, cau
     (message,) = capsys.readouterr().err.splitlines()
     assert stop.value.code and cause in message
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize(
+    "line", ["simulate --prior shape -o out.h5", "reconstruct in.npz -o out.h5"]
+)
+def test_a_full_disk_is_found_before_hdf5_meets_it(monkeypatch, capsys, tmp_path, line):
+    np.savez("in", ntd=unit_ntd(8))
+    monkeypatch.setattr("shutil.disk_usage", lambda folder: SimpleNamespace(free=1000))
+    with pytest.raises(SystemExit):
+        main(line.split())
+    assert "Make room" in capsys.readouterr().err
+    assert not (tmp_path / "out.h5").exists()

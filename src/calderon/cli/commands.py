@@ -116,11 +116,10 @@ def reconstruct(
         f"noise {np.nanmedian(noises):.2%}, misfit {np.nanmedian(misfits):.2f}."
     )
     if blank := np.isnan(misfits).sum():
-        print(f"{blank} of {frames} had too few values left, and are blank.")
+        print(f"Blank, with too few values left: {blank} of {frames}.")
     if poor := (misfits > POOR_MISFIT).sum():
-        print(
-            f"In {poor} of {frames} the misfit is over {POOR_MISFIT}: no model explains the data."
-        )
+        where = f" in {poor} of {frames}" * (len(images) > 1)
+        print(f"The misfit is over {POOR_MISFIT}{where}: the image does not explain the data.")
 
 
 @app.command

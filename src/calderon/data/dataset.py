@@ -13,7 +13,7 @@ import numpy as np
 
 from calderon.data.write import Arrays, Header
 from calderon.runtime.errors import InputError
-from calderon.runtime.files import PathLike, atomic, check_output
+from calderon.runtime.files import PathLike, atomic, check_output, check_space
 from calderon.runtime.progress import Progress
 from calderon.runtime.threads import batches, spread
 
@@ -85,5 +85,6 @@ def write_dataset(
     except InputError:  # No run with this fingerprint can ever finish.
         shutil.rmtree(folder, ignore_errors=True)
         raise
+    check_space(folder, sum(shard.stat().st_size for shard in shards))
     _assemble(path, header, shards, progress)
     shutil.rmtree(folder)

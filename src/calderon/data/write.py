@@ -15,7 +15,7 @@ import numpy as np
 
 from calderon.data.readers.containers import FORMAT_VERSION
 from calderon.runtime.errors import InputError
-from calderon.runtime.files import PathLike, atomic, check_output
+from calderon.runtime.files import PathLike, atomic, check_output, check_space
 
 if TYPE_CHECKING:
     import h5py
@@ -55,12 +55,16 @@ def _peek(parts: Iterable[Arrays]) -> tuple[Arrays, Iterator[Arrays]]:
     return first, chain([first], parts)
 
 
+def _size(part: Arrays, count: int) -> int:
+    return count * sum(array[:1].nbytes for array in part.values())
+
+
 def gather(
     parts: Iterable[Arrays], count: int, most_bytes: int, remedy: str
 ) -> dict[str, np.ndarray]:
     """All frames in memory, unless the first part shows that they would exceed `most_bytes`."""
     first, parts = _peek(parts)
-    size = count * sum(array[:1].nbytes for array in first.values())
+    size = _size(first, count)
     if size > most_bytes:
         raise InputError(
             f"{count} frames would take {size / 2**30:.1f} GiB, and the limit here is "
@@ -138,5 +142,7 @@ def frames_in(budget: int, shape: tuple[int, ...], most: int) -> int:
 def write_arrays(path: PathLike, header: Header, parts: Iterable[Arrays]) -> None:
     """Write consecutive parts of the frames; the suffix picks the format."""
     suffix = check_output(path, ARRAY_SUFFIXES).suffix.lower()
+    first, parts = _peek(parts)
     with atomic(path) as scratch:
+        check_space(scratch.parent, _size(first, header.count))
         {".npz": _write_npz, ".mat": _write_mat, ".h5": _write_h5}[suffix](scratch, header, parts)

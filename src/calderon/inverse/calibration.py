@@ -21,7 +21,7 @@ CONTACT_RANGE = 1e-4, 1.0
 _ROUND_ENOUGH = 0.03  # Spread of single values' gains that electrode errors alone account for.
 _USUAL_GAINS = 0.06
 _ROUND = 0.2
-_COHERENT = 1.5  # A tall tank errs alike all round, which harms more than the scatter trained on.
+_COHERENT = 1.5  # A third dimension errs alike all round, which harms more than scatter does.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -35,8 +35,8 @@ class Calibration:
         leak: How a common-mode voltage shows in each value, where the protocol reveals it.
         baseline: The frame of no change, in V: the reference, or else the homogeneous disk.
         absolute: Whether there was no reference.
-        distortion: The spread of log gains beyond an instrument's usual errors: 0 for a flat
-            round tank, and about 0.5 for a chest.
+        distortion: How far the gains spread beyond an instrument's usual errors: 0 for a flat
+            round tank, and about 0.8 for a chest.
         living: Whether the reference is far from any round tank, flat or tall, as a chest is.
     """
 
@@ -180,6 +180,6 @@ def calibrate(instrument: Instrument, frame: np.ndarray, *, absolute: bool) -> C
         leak=None if leak is None else leak / gains,
         baseline=ring.homogeneous * norms * resistance if absolute else frame,
         absolute=absolute,
-        distortion=spread if living else _COHERENT * spread,
+        distortion=_COHERENT * spread,
         living=living,
     )

@@ -12,10 +12,11 @@ from calderon.inverse.ring_encoder import LEAST_VALUES, TooFewValuesError
 
 _AS_GOOD = 1.15
 _GLITCH = 1.5
+_MOST_FRAMES = 64
 
 
 def with_own_reference(data: ElectrodeData) -> ElectrodeData:
-    """The emptiest frame of a tank, or the most conductive frame of a body: full expiration."""
+    """The emptiest frame of a tank, or the most conductive frames of a body: full expiration."""
     protocol = data.instrument.protocol
     ring = Ring(data.instrument.electrodes, protocol, UNSEEN_CONTACT)
     used = trusted_values(protocol, np.isfinite(spaced(data.voltages, 15)).mean(0) >= 0.5)
@@ -34,12 +35,14 @@ def with_own_reference(data: ElectrodeData) -> ElectrodeData:
     whole &= resistance >= min(np.median(resistance[whole]) / _GLITCH, resistance[whole].max())
     lopsided = np.where(whole, lopsided, np.inf)
     if is_tank(protocol, lopsided.min()):
-        frame = int(np.argmax(lopsided <= _AS_GOOD * lopsided.min()))
-        reason = "the first that looks as empty as any"
+        frames = np.argmax(lopsided <= _AS_GOOD * lopsided.min())[None]
+        choice = f"frame {frames[0]}, the first that looks as empty as any"
     else:
+        # Several breaths even out the heartbeat and the electrodes' drift.
         usual = lopsided <= _GLITCH * np.median(lopsided[whole])
-        frame = int(np.where(usual, resistance, np.inf).argmin())
-        reason = "the most conductive, as a chest is at full expiration"
-    note = f"The reference is frame {frame}, {reason}. Name another, or ask for absolute images."
-    reference = data.voltages[frame : frame + 1][0].copy()
+        frames = np.flatnonzero(usual & (resistance <= np.quantile(resistance[usual], 0.15)))
+        frames = frames[:: -(-len(frames) // _MOST_FRAMES)]
+        choice = f"the mean of {len(frames)} of the most conductive frames, as at full expiration"
+    note = f"The reference is {choice}. Name another, or ask for absolute images."
+    reference = np.mean([data.voltages[frame : frame + 1][0] for frame in frames], axis=0)
     return replace(data, reference=reference, notes=(*data.notes, note))

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,6 +23,16 @@ def check_output(path: PathLike, suffixes: Collection[str] = ()) -> Path:
     if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"Cannot write {path}: {folder} is not a writable folder. Choose another.")
     return path
+
+
+def check_space(folder: Path, size: int) -> None:
+    """Refuse to start on about `size` bytes that cannot fit. HDF5 crashes on a full disk."""
+    needed, free = size * 1.02 + 2**20, shutil.disk_usage(folder).free
+    if free < needed:
+        raise InputError(
+            f"The output needs {needed / 2**20:,.0f} MB but {folder} has {free / 2**20:,.0f} MB "
+            "free. Make room, or write elsewhere."
+        )
 
 
 @contextmanager
