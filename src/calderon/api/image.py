@@ -23,6 +23,8 @@ class Image(Frameset):
     def of(cls, parts: Iterable[Frameset], count: int) -> "Image":
         """The `count` frames of consecutive parts, in memory."""
         first = next(parts := iter(parts))
+        if len(first) == count:
+            return cls(**vars(first))
         arrays = (part.per_frame() for part in chain([first], parts))
         remedy = "Ask for fewer pixels, or use `calderon.stream` or the command."
         values: dict[str, Any] = vars(first) | gather(arrays, count, MAX_MEMORY_BYTES, remedy)

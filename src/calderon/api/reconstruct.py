@@ -1,8 +1,9 @@
 """Boundary data in, conductivity images out."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -64,9 +65,10 @@ class Stream:
 
     def _image(self, part: slice) -> Image:
         images = self.reconstructor(np.asarray(self.frames[part]))
-        return replace(Image(**vars(images)), notes=self.notes, frame_rate=self.frame_rate)
+        described: dict[str, Any] = {"notes": self.notes, "frame_rate": self.frame_rate}
+        return Image(**vars(images) | described)
 
-    def __iter__(self) -> Iterator[Image]:
+    def __iter__(self) -> Generator[Image, None, None]:
         parts = batches(len(self), self.batch)
         with _one_thread_each():
             images = spread(self._image, parts, 1 if len(parts) == 1 else None)
@@ -122,7 +124,7 @@ def stream(
     data = measurement(source, reference, instrument)
     if pixels is None:
         pixels = 64 if isinstance(data, ElectrodeData) and len(data) > LONG_RECORDING else PIXELS
-    batch = frames_in(2**20, (check_pixels(pixels), pixels), 32)
+    batch = frames_in(2**21, (check_pixels(pixels), pixels), 32)
     if isinstance(data, NtdData):
         imaging = Imaging(pixels=pixels, cells=96 * check)
         reconstructor = NtdReconstructor(candidates(model, None), data.n_modes, imaging)
@@ -191,4 +193,5 @@ def reconstruct(
         check=check,
         progress=progress,
     )
-    return Image.of(images, len(images))
+    with closing(iter(images)) as parts:
+        return Image.of(parts, len(images))

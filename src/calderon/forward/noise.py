@@ -20,12 +20,16 @@ def noise_profile(n_modes: int) -> np.ndarray:
     return np.sqrt(10 * (4 * np.pi**2 * (j[:, None] ** 2 + j**2) + 100) ** -1.5).astype(np.float32)
 
 
+@lru_cache(8)
+def _tail(n_modes: int) -> float:
+    return 2 * float(np.sum(np.arange(n_modes + 1.0, _PAPER_MODES + 1) ** -2))
+
+
 def kernel_norm(ntd: np.ndarray) -> np.ndarray:
     """‖R‖_F over the paper's 127 modes; those not given are taken to fall off as 1/j."""
     n_modes = ntd.shape[-1] // 2
     last = (ntd[..., n_modes - 1, n_modes - 1] + ntd[..., -1, -1]) * n_modes / 2
-    tail = 2 * float(np.sum(np.arange(n_modes + 1.0, _PAPER_MODES + 1) ** -2))
-    return np.sqrt(np.square(ntd).sum((-2, -1)) + tail * last**2)
+    return np.sqrt(np.square(ntd).sum((-2, -1)) + _tail(n_modes) * last**2)
 
 
 def unit_noise(

@@ -1,7 +1,7 @@
 """What a network's output on the polar grid means, as an image."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numba
 import numpy as np
@@ -90,14 +90,25 @@ def _paint_regions(
             labelled[at] = kind * (abs(log[at]) > faintest)
 
 
-def _settled(odds: np.ndarray, softness: float) -> np.ndarray:
+@numba.njit(cache=True, nogil=True)
+def _settled(fields: np.ndarray, softness: np.float32) -> np.ndarray:
     """The label of each polar cell whose four corners are sure of the same one, or else 3."""
-    low, high = odds[:, 0], odds[:, 1]
-    kinds = (low > -softness) * np.uint8(RESISTIVE) + (high > -softness) * np.uint8(CONDUCTIVE)
-    kinds[np.minimum(np.abs(low), np.abs(high)) <= softness] = 3
-    kinds[kinds != np.roll(kinds, -1, axis=1)] = 3
-    kinds[..., :-1][kinds[..., :-1] != kinds[..., 1:]] = 3
-    return kinds
+    count, _, angles, rings = fields.shape
+    corners, cells = np.empty((angles, rings), np.uint8), np.empty((count, angles, rings), np.uint8)
+    for frame in range(count):
+        for angle in range(angles):
+            for ring in range(rings):
+                low, high = fields[frame, 0, angle, ring], fields[frame, 1, angle, ring]
+                sure = min(abs(low), abs(high)) > softness
+                corners[angle, ring] = (
+                    (low > 0) * RESISTIVE + (high > 0) * CONDUCTIVE if sure else 3
+                )
+        for angle in range(angles):
+            here, after = corners[angle], corners[(angle + 1) % angles]
+            for ring in range(rings - 1):
+                alike = here[ring] == here[ring + 1] == after[ring] == after[ring + 1]
+                cells[frame, angle, ring] = here[ring] if alike else 3
+    return cells
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -118,7 +129,7 @@ class RegionDecoder:
 
     channels = 4
 
-    @property
+    @cached_property
     def log_bounds(self) -> np.ndarray:
         """The logarithms of `contrasts`; the size fields are measured from their middles."""
         return np.log(self.contrasts, dtype=np.float32)
@@ -128,19 +139,19 @@ class RegionDecoder:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Log contrasts and labels, each (frames, pixels, pixels)."""
         fields = np.ascontiguousarray(output.transpose(0, 3, 1, 2))
-        for kind, (least, greatest) in enumerate(self.log_bounds):
-            sizes = fields[:, 2 + kind] + (least + greatest) / 2
-            fields[:, 2 + kind] = np.exp(sizes.clip(least, greatest))
+        sizes, (least, greatest) = fields[:, 2:], self.log_bounds.T[..., None, None]
+        sizes += (least + greatest) / 2
+        np.exp(np.minimum(np.maximum(sizes, least), greatest), out=sizes)
         count, taps = len(output), _to_pixels(self.grid, pixels)
         logs = np.zeros((count, pixels * pixels), np.float32)
         labels = np.zeros(logs.shape, np.uint8)
         _paint_regions(
             fields.reshape(count, 4, -1),
-            _settled(fields[:, :2], self.softness).reshape(count, -1),
+            _settled(fields, np.float32(self.softness)).reshape(count, -1),
             taps.sources,
             taps.weights,
             np.float32(0.5 / max(self.softness, _HARD)),
-            np.float32(min(_FAINTEST_OBJECT, 0.1 * np.max(self.contrasts))),
+            np.float32(min(_FAINTEST_OBJECT, 0.1 * max(map(max, self.contrasts)))),
             logs,
             labels,
         )

@@ -24,6 +24,42 @@ _ntd_encoder = lru_cache(16)(lambda model, n_modes: NtdEncoder(model.basis, n_mo
 _matrices = lru_cache(4)(lambda model: basis_matrices(model.basis))
 
 
+Encoder = NtdEncoder | RingEncoder
+
+
+class _Guess:
+    """One model's answer to a batch of frames."""
+
+    def __init__(self, model: Model, encoder: Encoder, encoding: Encoding) -> None:
+        self._model, self._encoder, self._encoding = model, encoder, encoding
+        self._fields = model.predict(encoding)
+
+    def decoded(self, pixels: int) -> tuple[np.ndarray, np.ndarray]:
+        """Conductivities over the background's, and labels."""
+        logs, labels = self._model.decoder(self._fields, self._encoding.amplitude, pixels)
+        return np.exp(logs, out=logs), labels
+
+    def misfit(self, changes: np.ndarray) -> np.ndarray:
+        """Of bodies with R(γ) - R(1) = `changes`."""
+        encoder, encoding = self._encoder, self._encoding
+        residual = encoder.residual(encoding.signal, changes)
+        noise = encoder.size * encoding.deviation.astype(float) ** 2
+        signal = np.maximum(np.square(encoding.signal).sum(1) - noise, 0)
+        return np.sqrt(np.square(residual).sum(1) / (noise + encoder.tolerance**2 * signal))
+
+    def frames(self, pixels: int, misfit: np.ndarray) -> Frameset:
+        (image, labels), background = self.decoded(pixels), self._encoding.background
+        image *= background.astype(np.float32)[:, None, None]
+        return Frameset(
+            conductivity=image,
+            labels=labels,
+            baseline=background.astype(float),
+            misfit=misfit,
+            noise=self._encoding.noise.astype(float),
+            model=np.full(len(image), self._model.name),
+        )
+
+
 @dataclass(frozen=True, kw_only=True)
 class Imaging:
     """What to compute of each frame.
@@ -36,34 +72,19 @@ class Imaging:
     pixels: int
     cells: int
 
-    def run(self, model: Model, encoder: NtdEncoder | RingEncoder, data: np.ndarray) -> Frameset:
-        """Image frames with one model; conductivity is in the units of the encoder's data."""
-        encoding = encoder(data)
-        fields = model.predict(encoding)
-        misfit = np.full(len(data), np.nan)
-        if self.cells:
-            logs, _ = model.decoder(fields, encoding.amplitude, 2 * self.cells)
-            misfit = self._misfit(encoder, encoding, logs)
-        image, labels = model.decoder(fields, encoding.amplitude, self.pixels)
-        np.exp(image, out=image)
-        image *= encoding.background.astype(np.float32)[:, None, None]
-        return Frameset(
-            conductivity=image,
-            labels=labels,
-            baseline=encoding.background.astype(float),
-            misfit=misfit,
-            noise=encoding.noise.astype(float),
-            model=np.full(len(data), model.name),
-        )
-
-    def _misfit(
-        self, encoder: NtdEncoder | RingEncoder, encoding: Encoding, logs: np.ndarray
-    ) -> np.ndarray:
-        ntd = disk_solver(self.cells, MODES)(np.exp(logs), threads=1)
-        residual = encoder.residual(encoding.signal, ntd - unit_ntd(MODES).astype(np.float32))
-        noise = encoder.size * encoding.deviation.astype(float) ** 2
-        signal = np.maximum(np.square(encoding.signal).sum(1) - noise, 0)
-        return np.sqrt(np.square(residual).sum(1) / (noise + encoder.tolerance**2 * signal))
+    def run(self, candidates: Sequence[tuple[Model, Encoder]], data: np.ndarray) -> list[Frameset]:
+        """Image frames with each model; conductivity is in the units of the encoders' data."""
+        guesses = [_Guess(model, encoder, encoder(data)) for model, encoder in candidates]
+        if not self.cells:
+            return [guess.frames(self.pixels, np.full(len(data), np.nan)) for guess in guesses]
+        # One solve for all models, since a lone frame leaves most of the solver's lanes idle.
+        bodies = np.concatenate([guess.decoded(2 * self.cells)[0] for guess in guesses])
+        ntd = disk_solver(self.cells, MODES)(bodies, threads=1)
+        changes = np.split(ntd - unit_ntd(MODES).astype(np.float32), len(guesses))
+        return [
+            guess.frames(self.pixels, guess.misfit(change))
+            for guess, change in zip(guesses, changes, strict=True)
+        ]
 
 
 def _overwrite(target: Frameset, frames: np.ndarray | list[int], source: Frameset) -> None:
@@ -81,7 +102,9 @@ class NtdReconstructor:
 
     def __call__(self, ntd: np.ndarray) -> Frameset:
         """Matrices (frames, 2J, 2J) → images."""
-        best, *others = (self._imaging.run(*candidate, ntd) for candidate in self._candidates)
+        best, *others = self._imaging.run(self._candidates, ntd)
+        if not others:
+            return best
         best = replace(best, model=best.model.astype(self._names.dtype))
         for other in others:
             better = other.misfit < best.misfit
@@ -139,7 +162,7 @@ class RingReconstructor:
         images = self._blank(len(changes))
         for live, frames in alike.items():
             try:
-                part = self._imaging.run(self._model, self._encoder(live), changes[frames])
+                (part,) = self._imaging.run([(self._model, self._encoder(live))], changes[frames])
             except TooFewValuesError:
                 continue
             _overwrite(images, frames, part)

@@ -12,6 +12,7 @@ LEAST_NOISE = 0.003
 """Cleaner data is taken to have this level, below which the solvers' own errors dominate."""
 
 _MESH_ERROR = 0.003  # Expected relative error at mode 32 of data from someone else's mesh.
+_MESH_PRIOR = np.diag([0.0, 1.0])
 
 
 def _rough_resistivity(ntd: np.ndarray) -> np.ndarray:
@@ -87,7 +88,7 @@ class NtdEncoder:
         """Generalised least squares for the background and the mesh error, shape (frames, 2)."""
         observed = self.coordinates(ntd)[:, 0, 0] @ self._axes
         weighted = self._trends / (self._variances + deviation[:, None] ** 2)[:, None]
-        normal = weighted @ self._trends.T + np.diag([0, 1])
+        normal = weighted @ self._trends.T + _MESH_PRIOR
         return np.linalg.solve(normal, weighted @ observed[..., None])[..., 0].astype(np.float32)
 
     def __call__(self, ntd: np.ndarray) -> Encoding:

@@ -58,11 +58,12 @@ class _Layer(nn.Module):
         angles, width, norm = len(synthesis), rows.shape[1], self.norm
         both = torch.mm(analysis, rows.view(angles, -1)).view(2, 2, angles // 2, -1, width)
         spectrum, shifted = both.unbind()
-        spectrum = torch.addcmul(spectrum * self.even, shifted, self.odd)
+        spectrum = (spectrum * self.even).addcmul_(shifted, self.odd)
         filtered = torch.mm(synthesis, spectrum.view(angles, -1)).view(-1, width)
         rows = F.linear(filtered, self.mix.weight).add_(rows)
         normed = torch.layer_norm(rows, (width,), norm.weight, norm.bias)
-        hidden = F.silu(F.linear(normed, self.gate.weight)) * F.linear(normed, self.up.weight)
+        gate, up = F.linear(normed, self.gate.weight), F.linear(normed, self.up.weight)
+        hidden = F.silu(gate) * up if gate.requires_grad else F.silu(gate, inplace=True).mul_(up)
         return F.linear(hidden, self.down.weight).add_(rows)
 
 
@@ -102,11 +103,12 @@ class PolarOperator(nn.Module):
             Values of shape (batch, output angles, rings, out_channels).
         """
         batch, angles = len(spectrum), len(self.synthesis)
-        by_mode = spectrum.permute(2, 1, 0, 3).flatten(1, 2) @ (self.lift + self.lift_by_mode)
+        grouped = spectrum.permute(2, 1, 0, 3).reshape(angles // 2, 2 * batch, -1).contiguous()
+        by_mode = torch.bmm(grouped, self.lift_by_mode).add_(grouped @ self.lift)
         lifted = by_mode.unflatten(1, (2, batch)).transpose(0, 1).reshape(angles, -1)
         x = (self.synthesis @ lifted).view(angles, batch, -1)
         rows = (x + self.context(context.transpose(0, 1))).reshape(angles * batch, -1)
         for layer in self.layers:
-            rows = layer(rows, self.synthesis, self.analysis)
+            rows = layer.forward(rows, self.synthesis, self.analysis)
         values = self.head(self.norm(rows).view_as(x).transpose(0, 1))
         return values.reshape(batch, -1, self.shape.rings, self.shape.out_channels)
