@@ -1,4 +1,4 @@
-"""The shipped electrode models on real tanks."""
+"""The shipped models on real tanks, and the solver and models on the paper authors' data."""
 
 import csv
 from dataclasses import replace
@@ -9,8 +9,10 @@ from scipy import ndimage
 
 import calderon
 from calderon.data.truth import read_labels
+from calderon.geometry.fourier import truncate, unit_ntd
 from calderon.geometry.grids import pixel_points
 from calderon.learning.metrics import ktc_score
+from calderon.priors.phantoms import heart_and_lungs
 
 
 def ktc2023_levels():
@@ -61,3 +63,12 @@ if __name__ == "__main__":
             abs(found / known - 1),
             at_most=0.25,
         )
+
+    # The authors' kernel is of their phantom upside down.
+    kernel, truth = calderon.read(DATA / "paper/kernel_heart.pt"), heart_and_lungs()[::-1]
+    theirs, ours = truncate(kernel.ntd[:1], 32), calderon.simulate(conductivity=truth).data.ntd
+    error = np.linalg.norm(ours - theirs) / np.linalg.norm(theirs - unit_ntd(32))
+    report("Solver against the authors' kernel, share of R(γ) - R(1)", error, at_most=0.01)
+    body = calderon.reconstruct(kernel).conductivity[0]
+    report("  its image: mean of the heart, which is 6.3", body[truth > 1].mean())
+    report("  and of the lungs, which are 0.4", body[truth < 1].mean())

@@ -40,12 +40,14 @@ class SmoothDecoder:
     channels = 1
 
     def __call__(
-        self, output: np.ndarray, amplitude: np.ndarray, pixels: int
+        self, output: np.ndarray, amplitude: np.ndarray, background: np.ndarray, pixels: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Log contrasts and labels, each (frames, pixels, pixels)."""
+        """Conductivities and labels, each (frames, pixels, pixels)."""
         logs = output[..., 0] * self.scale * amplitude[:, None, None]
         logs = _to_pixels(self.grid, pixels)(logs.clip(-_MAX_LOG_CONTRAST, _MAX_LOG_CONTRAST))
-        return logs, label(logs)
+        labels, images = label(logs), np.exp(logs, out=logs)
+        images *= background.astype(np.float32)[:, None, None]
+        return images, labels
 
 
 @numba.njit(inline="always")
@@ -58,36 +60,43 @@ def _interpolate(field: np.ndarray, sources: np.ndarray, weights: np.ndarray, at
 def _paint_regions(
     fields: np.ndarray,
     settled: np.ndarray,
+    backgrounds: np.ndarray,
     sources: np.ndarray,
     weights: np.ndarray,
     steepness: np.float32,
     faintest: np.float32,
-    logs: np.ndarray,
+    images: np.ndarray,
     labels: np.ndarray,
 ) -> None:
-    """Fill zeroed images. `settled` labels the polar cells that need no odds."""
+    """`fields` are both odds, both log contrasts and both contrasts."""
     zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
+    least, greatest = np.exp(-faintest), np.exp(faintest)
     for frame in range(len(fields)):
-        low_odds, high_odds, below, above = fields[frame]
-        cells, log, labelled = settled[frame], logs[frame], labels[frame]
+        low_odds, high_odds, below, above, resistive, conductive = fields[frame]
+        cells, image, labelled = settled[frame], images[frame], labels[frame]
+        background = backgrounds[frame]
+        image[:], labelled[:] = background, 0
         for at in range(sources.shape[1]):
             kind = cells[sources[0, at]]
             if kind == 0 or weights[0, at] == 0:
                 continue
             if kind == RESISTIVE:
-                log[at] = -_interpolate(below, sources, weights, at)
+                contrast = _interpolate(resistive, sources, weights, at)
             elif kind == CONDUCTIVE:
-                log[at] = _interpolate(above, sources, weights, at)
+                contrast = _interpolate(conductive, sources, weights, at)
             else:
                 low = _interpolate(low_odds, sources, weights, at)
                 high = _interpolate(high_odds, sources, weights, at)
                 low, high = low - max(high, zero), high - max(low, zero)
                 down = min(max(half + steepness * low, zero), one)
                 up = min(max(half + steepness * high, zero), one)
-                log[at] = up * _interpolate(above, sources, weights, at)
-                log[at] -= down * _interpolate(below, sources, weights, at)
+                if up + down == 0:
+                    continue
+                up *= _interpolate(above, sources, weights, at)
+                contrast = np.exp(up - down * _interpolate(below, sources, weights, at))
                 kind = (low > 0) * RESISTIVE + (high > 0) * CONDUCTIVE
-            labelled[at] = kind * (abs(log[at]) > faintest)
+            image[at] = background * contrast
+            labelled[at] = kind * ((contrast < least) | (contrast > greatest))
 
 
 @numba.njit(cache=True, nogil=True)
@@ -135,27 +144,31 @@ class RegionDecoder:
         return np.log(self.contrasts, dtype=np.float32)
 
     def __call__(
-        self, output: np.ndarray, amplitude: np.ndarray, pixels: int
+        self, output: np.ndarray, amplitude: np.ndarray, background: np.ndarray, pixels: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Log contrasts and labels, each (frames, pixels, pixels)."""
-        fields = np.ascontiguousarray(output.transpose(0, 3, 1, 2))
-        sizes, (least, greatest) = fields[:, 2:], self.log_bounds.T[..., None, None]
+        """Conductivities and labels, each (frames, pixels, pixels)."""
+        count, taps = len(output), _to_pixels(self.grid, pixels)
+        fields = np.empty((count, 6, *output.shape[1:3]), np.float32)
+        fields[:, :4] = output.transpose(0, 3, 1, 2)
+        sizes, (least, greatest) = fields[:, 2:4], self.log_bounds.T[..., None, None]
         sizes += (least + greatest) / 2
         np.exp(np.minimum(np.maximum(sizes, least), greatest), out=sizes)
-        count, taps = len(output), _to_pixels(self.grid, pixels)
-        logs = np.zeros((count, pixels * pixels), np.float32)
-        labels = np.zeros(logs.shape, np.uint8)
+        np.exp(-sizes[:, 0], out=fields[:, 4])
+        np.exp(sizes[:, 1], out=fields[:, 5])
+        images = np.empty((count, pixels * pixels), np.float32)
+        labels = np.empty(images.shape, np.uint8)
         _paint_regions(
-            fields.reshape(count, 4, -1),
+            fields.reshape(count, 6, -1),
             _settled(fields, np.float32(self.softness)).reshape(count, -1),
+            background.astype(np.float32),
             taps.sources,
             taps.weights,
             np.float32(0.5 / max(self.softness, _HARD)),
             np.float32(min(_FAINTEST_OBJECT, 0.1 * max(map(max, self.contrasts)))),
-            logs,
+            images,
             labels,
         )
-        return logs.reshape(-1, pixels, pixels), labels.reshape(-1, pixels, pixels)
+        return images.reshape(-1, pixels, pixels), labels.reshape(-1, pixels, pixels)
 
 
 Decoder = SmoothDecoder | RegionDecoder

@@ -34,10 +34,9 @@ class _Guess:
         self._model, self._encoder, self._encoding = model, encoder, encoding
         self._fields = model.predict(encoding)
 
-    def decoded(self, pixels: int) -> tuple[np.ndarray, np.ndarray]:
-        """Conductivities over the background's, and labels."""
-        logs, labels = self._model.decoder(self._fields, self._encoding.amplitude, pixels)
-        return np.exp(logs, out=logs), labels
+    def decoded(self, background: np.ndarray, pixels: int) -> tuple[np.ndarray, np.ndarray]:
+        """Conductivities and labels."""
+        return self._model.decoder(self._fields, self._encoding.amplitude, background, pixels)
 
     def misfit(self, changes: np.ndarray) -> np.ndarray:
         """Of bodies with R(γ) - R(1) = `changes`."""
@@ -48,8 +47,8 @@ class _Guess:
         return np.sqrt(np.square(residual).sum(1) / (noise + encoder.tolerance**2 * signal))
 
     def frames(self, pixels: int, misfit: np.ndarray) -> Frameset:
-        (image, labels), background = self.decoded(pixels), self._encoding.background
-        image *= background.astype(np.float32)[:, None, None]
+        background = self._encoding.background
+        image, labels = self.decoded(background, pixels)
         return Frameset(
             conductivity=image,
             labels=labels,
@@ -78,7 +77,8 @@ class Imaging:
         if not self.cells:
             return [guess.frames(self.pixels, np.full(len(data), np.nan)) for guess in guesses]
         # One solve for all models, since a lone frame leaves most of the solver's lanes idle.
-        bodies = np.concatenate([guess.decoded(2 * self.cells)[0] for guess in guesses])
+        unit = np.ones(len(data))
+        bodies = np.concatenate([guess.decoded(unit, 2 * self.cells)[0] for guess in guesses])
         ntd = disk_solver(self.cells, MODES)(bodies, threads=1)
         changes = np.split(ntd - unit_ntd(MODES).astype(np.float32), len(guesses))
         return [
