@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numba
 import numpy as np
@@ -51,7 +52,7 @@ class SmoothDecoder:
 
 
 @numba.njit(inline="always")
-def _interpolate(field: np.ndarray, sources: np.ndarray, weights: np.ndarray, at: int) -> float:
+def _interpolate(field: np.ndarray, sources: np.ndarray, weights: np.ndarray, at: int) -> Any:
     near = weights[0, at] * field[sources[0, at]] + weights[1, at] * field[sources[1, at]]
     return near + weights[2, at] * field[sources[2, at]] + weights[3, at] * field[sources[3, at]]
 
@@ -69,7 +70,7 @@ def _paint_regions(
     labels: np.ndarray,
 ) -> None:
     """`fields` are both odds, both log contrasts and both contrasts."""
-    zero, half, one = np.float32(0), np.float32(0.5), np.float32(1)
+    zero, half, one = np.array([0, 0.5, 1], np.float32)
     least, greatest = np.exp(-faintest), np.exp(faintest)
     for frame in range(len(fields)):
         low_odds, high_odds, below, above, resistive, conductive = fields[frame]

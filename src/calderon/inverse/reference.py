@@ -35,7 +35,7 @@ def with_own_reference(data: ElectrodeData) -> ElectrodeData:
     whole &= resistance >= min(np.median(resistance[whole]) / _GLITCH, resistance[whole].max())
     lopsided = np.where(whole, lopsided, np.inf)
     if is_tank(protocol, lopsided.min()):
-        frames = np.argmax(lopsided <= _AS_GOOD * lopsided.min())[None]
+        frames = np.flatnonzero(lopsided <= _AS_GOOD * lopsided.min())[:1]
         choice = f"frame {frames[0]}, the first that looks as empty as any"
     else:
         # Several breaths even out the heartbeat and the electrodes' drift.
