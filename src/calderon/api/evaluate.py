@@ -12,7 +12,7 @@ from calderon.data.lazy import LazyFrames
 from calderon.data.measurement import Frames, Measurement, NtdData
 from calderon.data.truth import holds, read_labels
 from calderon.forward.disk import check_conductivity, rim_conductivity
-from calderon.forward.noise import Distribution, add_noise, add_voltage_noise, check_level
+from calderon.forward.noise import Distribution, add_noise_by_frame, check_level
 from calderon.geometry.grids import pixel_radii
 from calderon.geometry.instrument import Instrument
 from calderon.inverse.decoder import label
@@ -28,19 +28,12 @@ from calderon.runtime.progress import Progress, silent
 def _with_noise(
     data: Measurement, level: float, distribution: Distribution, seed: int
 ) -> Measurement:
-    clean, add = (
-        (data.ntd, add_noise) if isinstance(data, NtdData) else (data.voltages, add_voltage_noise)
-    )
+    clean = data.ntd if isinstance(data, NtdData) else data.voltages
 
     def fetch(frames: range) -> np.ndarray:
         block = clean[frames.start : frames.stop : frames.step]
         rngs = (generator(seed, "test noise", frame) for frame in frames)
-        return np.concatenate(
-            [
-                add(frame[None], level, rng, distribution)
-                for frame, rng in zip(block, rngs, strict=True)
-            ]
-        )
+        return add_noise_by_frame(block, level, rngs, distribution)
 
     noisy = LazyFrames(clean.shape, fetch)
     return replace(data, ntd=noisy) if isinstance(data, NtdData) else replace(data, voltages=noisy)
@@ -50,15 +43,16 @@ def _scores(image: Image, truth: np.ndarray) -> dict[str, np.ndarray]:
     check_conductivity(truth)
     background, inside = rim_conductivity(truth)[:, None, None], pixel_radii(len(truth[0])) <= 1
     truth = np.where(inside, truth, background)
+    found, there = image.conductivity / background, truth / background
     scores = {
         "relative_l1": metrics.relative_l1(image.conductivity, truth),
         "relative_l1_disk": metrics.relative_l1(image.conductivity, truth, disk=True),
-        "l0": metrics.l0(image.conductivity / background, truth / background),
-        "dice": metrics.dice(image.conductivity / background, truth / background),
-        "peak": (truth / background).max((1, 2)),
+        "l0": metrics.l0(found, there),
+        "dice": metrics.dice(found, there),
+        "peak": there.max((1, 2)),
     }
     if image.instrument:
-        scores["ktc_score"] = metrics.ktc_score(image.labels, label(np.log(truth / background)))
+        scores["ktc_score"] = metrics.ktc_score(image.labels, label(np.log(there)))
     return scores
 
 

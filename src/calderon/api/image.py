@@ -5,7 +5,7 @@ from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 from calderon.data.image import Frameset
-from calderon.data.write import ARRAY_SUFFIXES, gather, write_arrays
+from calderon.data.write import ARRAY_SUFFIXES, MAX_MEMORY_BYTES, gather, write_arrays
 from calderon.runtime.files import PathLike, check_output
 from calderon.views.digest import digest
 
@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 IMAGE_SUFFIXES = ".png", ".gif", *ARRAY_SUFFIXES
-MAX_MEMORY_BYTES = 2**33
 
 
 class Image(Frameset):

@@ -71,7 +71,7 @@ class Stream:
     def __iter__(self) -> Generator[Image, None, None]:
         parts = batches(len(self), self.batch)
         with _one_thread_each():
-            images = spread(self._image, parts, 1 if len(parts) == 1 else None)
+            images = spread(self._image, parts)
             for image, part in zip(images, parts, strict=True):
                 self.progress("imaging", part.stop / len(self))
                 yield image

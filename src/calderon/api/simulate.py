@@ -1,6 +1,6 @@
 """Conductivities in, boundary data out."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,10 +12,18 @@ from calderon.data.instruments import instrument_to_json, load_instrument
 from calderon.data.lazy import blocks
 from calderon.data.measurement import MIN_MODES, ElectrodeData, Frames, NtdData
 from calderon.data.read import read, read_conductivity
-from calderon.data.write import ARRAY_SUFFIXES, Arrays, Header, frames_in, gather, write_arrays
+from calderon.data.write import (
+    ARRAY_SUFFIXES,
+    MAX_MEMORY_BYTES,
+    Arrays,
+    Header,
+    frames_in,
+    gather,
+    write_arrays,
+)
 from calderon.forward.disk import check_conductivity, disk_solver, rim_conductivity
 from calderon.forward.electrodes import ElectrodeModel
-from calderon.forward.noise import Distribution, add_noise, add_voltage_noise, check_level
+from calderon.forward.noise import Distribution, add_noise_by_frame, check_level
 from calderon.geometry.fourier import kernel_from_ntd
 from calderon.geometry.grids import PIXELS, nearest_pixels, pixel_axis
 from calderon.geometry.instrument import Instrument
@@ -26,8 +34,6 @@ from calderon.runtime.files import PathLike, check_output
 from calderon.runtime.fingerprint import fingerprint
 from calderon.runtime.progress import Progress, silent
 from calderon.runtime.threads import batches, spread
-
-MAX_MEMORY_BYTES = 2**33
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -52,19 +58,15 @@ class _Simulator:
     @cached_property
     def _background(self) -> float:
         """The first image's, which sets the reference and the contact impedance of all."""
-        check_conductivity(first := self.images[:1])
-        return float(rim_conductivity(first)[0])
+        return float(rim_conductivity(self.images[:1])[0])
 
     def _volts(self, impedance: np.ndarray) -> np.ndarray:
         assert self.instrument
         return self.instrument.protocol.voltages(impedance) / (self.instrument.height or 1)
 
-    def _noisy(self, clean: np.ndarray, first: int, add: Callable[..., np.ndarray]) -> np.ndarray:
-        if self.noise:
-            for index, frame in enumerate(clean):
-                rng = generator(self.seed, "noise", first + index)
-                clean[index] = add(frame[None], self.noise, rng, self.distribution)[0]
-        return clean
+    def _noisy(self, clean: np.ndarray, frames: slice) -> np.ndarray:
+        rngs = (generator(self.seed, "noise", frame) for frame in range(frames.start, frames.stop))
+        return add_noise_by_frame(clean, self.noise, rngs, self.distribution)
 
     def _batch(self, frames: slice) -> Arrays:
         images = self.images[frames]
@@ -77,8 +79,8 @@ class _Simulator:
                 self._electrodes.impedance(*body, contact) for body in zip(ntd, rims, strict=True)
             ]
             voltages = self._volts(np.stack(impedances))
-            return arrays | {"voltages": self._noisy(voltages, frames.start, add_voltage_noise)}
-        arrays["ntd"] = self._noisy(ntd.astype(np.float32), frames.start, add_noise)
+            return arrays | {"voltages": self._noisy(voltages, frames)}
+        arrays["ntd"] = self._noisy(ntd.astype(np.float32), frames)
         if self.kernel:
             arrays["kernel"] = kernel_from_ntd(arrays["ntd"], self.kernel)
         return arrays

@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from calderon.data.write import Header
-from calderon.geometry.grids import pixel_axis
+from calderon.geometry.grids import in_disk, pixel_axis
 from calderon.geometry.instrument import Instrument
 
 PER_FRAME = "conductivity", "labels", "baseline", "misfit", "noise", "model"
@@ -73,7 +73,7 @@ class Frameset:
     @property
     def curve(self) -> np.ndarray:
         """The mean of `change` over the body, for each frame."""
-        inside = (np.hypot(self.x, self.y[:, None]) <= 1).ravel().astype(np.float32)
+        inside = in_disk(self.conductivity.shape[1:]).ravel().astype(np.float32)
         return self.conductivity.reshape(len(self), -1) @ inside / inside.sum() / self.baseline - 1
 
     def per_frame(self) -> dict[str, np.ndarray]:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 ARRAY_SUFFIXES = ".npz", ".mat", ".h5"
 MAX_MAT_BYTES = 2**30
+MAX_MEMORY_BYTES = 2**33
 
 Arrays = Mapping[str, np.ndarray]
 

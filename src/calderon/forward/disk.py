@@ -9,7 +9,7 @@ from scipy import sparse
 
 from calderon.forward.schur import SchurSolver
 from calderon.geometry.fourier import arc_means, unit_ntd
-from calderon.geometry.grids import Resampler, nearest_pixels, pixel_axis, pixel_means
+from calderon.geometry.grids import Resampler, in_disk, nearest_pixels, pixel_means
 from calderon.geometry.mesh import square_mesh, square_to_disk
 from calderon.runtime.errors import InputError
 
@@ -92,11 +92,6 @@ class DiskSolver:
             return self.on_cells(mean(images * weights) / mean(weights), threads=threads)
 
 
-@lru_cache(8)
-def _inside(shape: tuple[int, ...]) -> np.ndarray:
-    return np.hypot(pixel_axis(shape[0])[:, None], pixel_axis(shape[1])) <= 1
-
-
 def check_conductivity(images: np.ndarray) -> None:
     """Refuse images (samples, rows, columns) that are no conductivity somewhere in the disk."""
     if images.ndim != 3 or not min(images.shape[1:]) >= MIN_PIXELS or np.iscomplexobj(images):
@@ -107,7 +102,7 @@ def check_conductivity(images: np.ndarray) -> None:
     low, high = CONDUCTIVITY_RANGE
     if images.min() > low and images.max() < high:
         return
-    unusable = ~((images > low) & (images < high)) & _inside(images.shape[1:])
+    unusable = ~((images > low) & (images < high)) & in_disk(images.shape[1:])
     if unusable.any():
         frame, row, column = np.argwhere(unusable)[0]
         raise InputError(

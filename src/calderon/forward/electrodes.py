@@ -6,6 +6,7 @@ from it is limited to J modes. One set of NtD matrices therefore serves every ri
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -83,12 +84,17 @@ class ElectrodeModel:
     def __init__(self, electrodes: Electrodes, n_modes: int = 32, panels: int = 8) -> None:
         cuts = -np.cos(np.linspace(0, np.pi, panels + 1)) / 2
         edges = electrodes.centres[:, None] + np.outer(electrodes.widths, cuts)
-        self.electrodes, self.n_modes, self.panels = electrodes, n_modes, panels
+        self.electrodes, self.n_modes = electrodes, n_modes
         self.middles = ((edges[:, 1:] + edges[:, :-1]) / 2).ravel()
         self._lengths = np.diff(edges).ravel()
         self._potentials = _panel_potentials(self.middles, self._lengths)
         self._modes = arc_means(self.middles, self._lengths, n_modes)
         self._owner = np.repeat(np.eye(electrodes.count), panels, axis=0)
+
+    @cached_property
+    def _high_modes(self) -> np.ndarray:
+        """The part of the homogeneous disk's panel potentials that lies above J."""
+        return self._potentials - self._modes / frequencies(self.n_modes) @ self._modes.T
 
     def _with_contact(self, potentials: np.ndarray, contact: float | np.ndarray) -> np.ndarray:
         # The constant grounds the net current, which balanced patterns never have.
@@ -115,8 +121,7 @@ class ElectrodeModel:
 
         Modes above J do not reach into the body, so they see the rim's conductivity alone.
         """
-        resolved = self._modes / frequencies(self.n_modes) @ self._modes.T
-        unresolved = (self._potentials - resolved) / np.sqrt(np.outer(rim, rim))
+        unresolved = self._high_modes / np.sqrt(np.outer(rim, rim))
         system = self._with_contact(self._modes @ ntd @ self._modes.T + unresolved, contact)
         return _centred(np.linalg.inv(self._owner.T @ np.linalg.solve(system, self._owner)))
 

@@ -38,12 +38,6 @@ class Plan:
         size, pivots, left, right = self.fronts[:, :4].T
         return int(np.cumsum(_triangle(size - pivots) - _triangle(left) - _triangle(right)).max())
 
-    @property
-    def flops(self) -> float:
-        """Additions and multiplications for one conductivity."""
-        size, pivots = self.fronts[:, :2].T.astype(float)
-        return float(np.sum(size**2 * pivots - size * pivots**2 + pivots**3 / 3))
-
 
 def _triangle(rows: np.ndarray) -> np.ndarray:
     return rows * (rows + 1) // 2

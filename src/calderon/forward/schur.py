@@ -98,6 +98,5 @@ class SchurSolver:
             eliminate(*arrays, lanes, front, lower, stack)
             out[samples] = -stack[self._unpack, :count].transpose(2, 0, 1)
 
-        groups = batches(len(conductivity), self.lanes)
-        list(spread(solve, groups, 1 if len(groups) == 1 else threads))
+        list(spread(solve, batches(len(conductivity), self.lanes), threads))
         return out

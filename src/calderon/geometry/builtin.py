@@ -11,7 +11,7 @@ from functools import partial
 
 import numpy as np
 
-from calderon.geometry.instrument import Electrodes, Instrument, Protocol
+from calderon.geometry.instrument import Electrodes, Instrument, Protocol, dipoles
 
 NOMINAL_CURRENT = 1e-3
 """Stands in for a current that nobody stated, in A."""
@@ -20,12 +20,6 @@ NOMINAL_CURRENT = 1e-3
 def usual_ring(count: int) -> Electrodes:
     """The ring assumed when only the number of electrodes is known."""
     return Electrodes.ring(count, 2 * np.pi / count / 3, clockwise=True)
-
-
-def dipoles(count: int, plus: np.ndarray, minus: np.ndarray) -> np.ndarray:
-    """Rows with +1 at `plus` and -1 at `minus`, counted from 0 and round the ring."""
-    unit = np.eye(count)
-    return unit[plus % count] - unit[minus % count]
 
 
 def usual_protocols(count: int, size: int, current: float) -> Iterator[tuple[str, Protocol]]:

@@ -30,6 +30,14 @@ def pixel_radii(pixels: int) -> np.ndarray:
     return radii
 
 
+@lru_cache(8)
+def in_disk(shape: tuple[int, ...]) -> np.ndarray:
+    """Which pixels of an image of shape (rows, columns) lie in the unit disk."""
+    inside = np.hypot(pixel_axis(shape[0])[:, None], pixel_axis(shape[1])) <= 1
+    inside.flags.writeable = False
+    return inside
+
+
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _gather(values: np.ndarray, sources: np.ndarray, weights: np.ndarray, out: np.ndarray) -> None:
     for frame in range(len(values)):

@@ -21,6 +21,12 @@ def check_protocol_size(values: int, electrodes: int) -> None:
         )
 
 
+def dipoles(count: int, plus: np.ndarray, minus: np.ndarray) -> np.ndarray:
+    """Rows with +1 at `plus` and -1 at `minus`, counted from 0 and round the ring."""
+    unit = np.eye(count)
+    return unit[plus % count] - unit[minus % count]
+
+
 def _freeze(value: object, name: str, array: np.ndarray) -> None:
     array = np.array(array, float)
     array.flags.writeable = False
@@ -144,11 +150,10 @@ class Protocol:
             >>> Protocol.pairs(16).size
             208
         """
-        unit = np.eye(count)
         drive, meter = np.divmod(np.arange(count * count), count)
         meter = (meter + drive * rotating) % count
-        currents = unit[drive] - unit[(drive + 1 + drive_skip) % count]
-        meters = unit[(meter + 1 + measure_skip) % count] - unit[meter]
+        currents = dipoles(count, drive, drive + 1 + drive_skip)
+        meters = dipoles(count, meter + 1 + measure_skip, meter)
         kept = driven | ~(currents * meters).any(1)
         return cls(currents=current * currents[kept], meters=meters[kept])
 
@@ -176,6 +181,12 @@ class Protocol:
     def distinct_meters(self) -> tuple[np.ndarray, np.ndarray]:
         """The different measurement patterns as rows, and which one each value has."""
         return _distinct(self.meters)
+
+    @cached_property
+    def probes(self) -> np.ndarray:
+        """Which electrodes each value is measured on, shape (values, electrodes)."""
+        weights = np.abs(self.meters)
+        return weights > weights.max(1, keepdims=True) / 2
 
     @cached_property
     def on_driven(self) -> np.ndarray:

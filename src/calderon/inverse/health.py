@@ -114,7 +114,9 @@ def _dead_electrodes(template: Template, frame: np.ndarray) -> set[int]:
     def is_faulty(electrode: int, excused: set[int], suspects: set[int]) -> bool:
         own = np.where(touches[:, electrode] & ~lost(excused), values, np.nan)
         others = np.where(lost(suspects), np.nan, values)
-        parts = (role[:, electrode] for role in (template.probes, template.sources, touches))
+        parts = (
+            role[:, electrode] for role in (template.protocol.probes, template.sources, touches)
+        )
         return any(_is_faulty(template, own, others, electrode, part) for part in parts)
 
     dead: set[int] = set()
@@ -134,7 +136,9 @@ def _dead_electrodes(template: Template, frame: np.ndarray) -> set[int]:
 
     # Neighbours share meters, so they may have been blamed for the electrode between them.
     for electrode in sorted(dead) * 2:
-        neighbours = np.flatnonzero(template.probes[template.probes[:, electrode]].any(0))
+        neighbours = np.flatnonzero(
+            template.protocol.probes[template.protocol.probes[:, electrode]].any(0)
+        )
         for others in [dead - {electrode}, *(dead - {electrode} | {int(n)} for n in neighbours)]:
             fewer = electrode in dead and lost(others).sum() < lost(dead).sum()
             if fewer and not is_faulty(electrode, others, dead | others):
@@ -166,10 +170,10 @@ def _still_dead(
 
     A leak that the reference survives can swamp the small values beside a strong object.
     """
-    size = _gain(frame, template.model) / _gain(reference, template.model)
-    if not suspects or not 0.5 < size < 2:
+    gain = _gain(reference, template.model)
+    if not suspects or not 0.5 < _gain(frame, template.model) / gain < 2:
         return suspects
-    errors = reference - template.model * _gain(reference, template.model)
+    errors = reference - template.model * gain
     faint = _rms(errors[template.idle]) < 0.3 * _rms(reference[template.idle])
     return suspects & _dead_electrodes(template, frame - errors) if faint else suspects
 

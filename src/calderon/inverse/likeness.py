@@ -62,24 +62,18 @@ class Template:
         return self.levelled(self.protocol.voltages(self.impedance))
 
     @cached_property
-    def probes(self) -> np.ndarray:
-        """Which electrodes each value is measured on, shape (values, electrodes)."""
-        weights = np.abs(self.protocol.meters)
-        return weights > weights.max(1, keepdims=True) / 2
-
-    @cached_property
     def sources(self) -> np.ndarray:
         """Which two electrodes drive each value. Where all share the current, none stands out."""
         return (self.protocol.currents != 0) & self.protocol.paired
 
     @cached_property
     def touches(self) -> np.ndarray:
-        return self.probes | self.sources
+        return self.protocol.probes | self.sources
 
     @cached_property
     def idle(self) -> np.ndarray:
         """The values that are not measured on a source, or all if there are too few such."""
-        idle = ~(self.probes & self.sources).any(1)
+        idle = ~(self.protocol.probes & self.sources).any(1)
         return idle | (idle.sum() < 2 * FEWEST_VALUES)
 
     def levelled(self, values: np.ndarray) -> np.ndarray:

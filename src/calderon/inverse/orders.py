@@ -73,7 +73,10 @@ def _sequences(template: Template) -> Iterator[tuple[str, np.ndarray, float]]:
     """Names, the protocol's values in the order of a file, and how rare that is."""
     protocol = template.protocol
     count, drives = protocol.currents.shape[1], protocol.drives
-    first, last = template.probes.argmax(1), count - 1 - template.probes[:, ::-1].argmax(1)
+    first, last = (
+        template.protocol.probes.argmax(1),
+        count - 1 - template.protocol.probes[:, ::-1].argmax(1),
+    )
     place = np.where(2 * (last - first) > count, last, first)
     if protocol.paired:
         source, sink = protocol.currents.argmax(1), protocol.currents.argmin(1)

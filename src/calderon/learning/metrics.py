@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from calderon.geometry.grids import pixel_axis
+from calderon.geometry.grids import in_disk
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -26,8 +26,7 @@ def relative_l1(image: np.ndarray, truth: np.ndarray, *, disk: bool = False) -> 
         >>> relative_l1(np.full((1, 4, 4), 3.0), np.full((1, 4, 4), 2.0))
         array([0.5])
     """
-    rows, columns = truth.shape[1:]
-    region = np.hypot(pixel_axis(rows)[:, None], pixel_axis(columns)) <= (1 if disk else 2)
+    region = in_disk(truth.shape[1:]) | (not disk)
     error = np.abs(image - truth).sum((1, 2), float, where=region)
     return error / np.abs(truth).sum((1, 2), float, where=region)
 

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from calderon.forward.ring import Ring
-from calderon.geometry.builtin import dipoles
-from calderon.geometry.instrument import Electrodes, Instrument, Protocol
+from calderon.geometry.instrument import Electrodes, Instrument, Protocol, dipoles
 from calderon.inverse.calibration import CONTACT_RANGE, UNSEEN_CONTACT, is_redundant
 from calderon.inverse.model import Rings
 from calderon.runtime.chance import log_uniform, log_uniforms
@@ -68,8 +67,7 @@ def _live(rng: np.random.Generator, protocol: Protocol, whole_share: float) -> n
     else:
         return live & (rng.random(protocol.size) > (kind == 2) * rng.uniform(0, 0.5))
     if protocol.on_driven.all():  # Every pattern drives them, so only their voltages are lost.
-        weights = np.abs(protocol.meters)
-        return live & ~(weights[:, dead] > weights.max(1, keepdims=True) / 2).any(1)
+        return live & ~protocol.probes[:, dead].any(1)
     return live & ~protocol.touching(dead)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -53,7 +53,7 @@ class Draws:
     def _draw(self, index: int) -> np.ndarray:
         return np.asarray(self.sampler(generator(self.seed, self.purpose, index)))
 
-    @property
+    @cached_property
     def shape(self) -> tuple[int, ...]:
         return (self.count, *self._draw(0).shape)
 

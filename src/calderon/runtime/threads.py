@@ -1,7 +1,7 @@
 """Spreading independent pieces of work over the cores."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from functools import cache
@@ -30,12 +30,12 @@ def serial_blas() -> AbstractContextManager[Any]:
 
 
 def spread(
-    work: Callable[[Piece], Outcome], pieces: Iterable[Piece], threads: int | None = None
+    work: Callable[[Piece], Outcome], pieces: Collection[Piece], threads: int | None = None
 ) -> Iterator[Outcome]:
     """Map `work` over `pieces` in threads, in order, holding only a few outcomes at a time."""
     threads = threads or thread_count()
     with serial_blas():
-        if threads == 1:
+        if threads == 1 or len(pieces) == 1:
             yield from map(work, pieces)
             return
         with ThreadPoolExecutor(threads) as pool:

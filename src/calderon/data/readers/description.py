@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from calderon.data.readers.containers import check_version
-from calderon.geometry.builtin import NOMINAL_CURRENT, dipoles
-from calderon.geometry.instrument import MAX_ELECTRODES, Electrodes, Instrument, Protocol
+from calderon.geometry.builtin import NOMINAL_CURRENT
+from calderon.geometry.instrument import MAX_ELECTRODES, Electrodes, Instrument, Protocol, dipoles
 from calderon.runtime.errors import InputError
 
 _KEYS = (
@@ -176,8 +176,7 @@ def _protocol(fields: dict[str, Any], count: int, current: float) -> Protocol:
     drives, places = np.divmod(np.arange(every.size), len(meters))
     order = drives * len(meters) + (places + rotating * currents.argmax(1)[drives]) % len(meters)
     if not driven:
-        probes = np.abs(every.meters) > np.abs(every.meters).max(1, keepdims=True) / 2
-        order = order[~(probes & (every.currents != 0)).any(1)[order]]
+        order = order[~(every.probes & (every.currents != 0)).any(1)[order]]
     if not len(order):
         raise InputError("Every measurement is on a driven electrode. Set measure_driven = true.")
     protocol = Protocol(currents=every.currents[order], meters=every.meters[order])

@@ -10,8 +10,8 @@ import numpy as np
 
 from calderon.data.lazy import LazyFrames
 from calderon.data.readers.recording import Recording
-from calderon.geometry.builtin import dipoles, usual_ring
-from calderon.geometry.instrument import MAX_ELECTRODES, Instrument, Protocol
+from calderon.geometry.builtin import usual_ring
+from calderon.geometry.instrument import MAX_ELECTRODES, Instrument, Protocol, dipoles
 from calderon.runtime.errors import InputError
 
 MAX_BYTES = 64 * 2**20
