@@ -6,10 +6,14 @@ from typing import Any, Self
 import numpy as np
 
 from calderon.data.write import Header
+from calderon.geometry.canvas import Canvas
 from calderon.geometry.grids import in_disk, pixel_axis
 from calderon.geometry.instrument import Instrument
 
-PER_FRAME = "conductivity", "labels", "baseline", "misfit", "noise", "model"
+PER_FRAME = (
+    *("conductivity", "labels", "baseline", "misfit", "noise", "model"),
+    *("lower", "upper", "probabilities", "samples", "susceptivity"),
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -17,15 +21,20 @@ class Frameset:
     """Images of one or more frames, with rows of increasing y.
 
     Attributes:
-        conductivity: In `unit`, shape (frames, rows, columns). Outside the body it has the
-            background's value.
+        conductivity: In `unit`, shape (frames, rows, columns), or in 3D (frames, slices, rows,
+            columns). Outside the body it has the background's value.
         labels: 0 background, 1 resistive, 2 conductive; the same shape.
         baseline: The conductivity that `change` is measured from, shape (frames,): the
             reference's, or else the frame's own background.
         misfit: The residual of each image's simulated data, in units of the noise: about 1 when
             it explains the data. NaN where the check was left out.
         noise: The noise level estimated from each frame, as a fraction.
-        model: The name of the model that drew each frame.
+        model: The name of the model or method that drew each frame.
+        lower, upper: The 90% interval of each pixel's conductivity, for learned images.
+        probabilities: Of each label, shape (frames, 3, rows, columns), for models that segment.
+        samples: Posterior draws, shape (frames, draws, rows, columns), if asked for.
+        susceptivity: The imaginary part of the admittivity, if the data's phase was used.
+        canvas: Where the pixels lie; None for the unit disk and the unit ball.
         instrument: None for NtD data.
         difference: Whether the frames were imaged against a reference.
         frame_rate: Frames a second, where known.
@@ -38,6 +47,12 @@ class Frameset:
     misfit: np.ndarray
     noise: np.ndarray
     model: np.ndarray
+    lower: np.ndarray | None = None
+    upper: np.ndarray | None = None
+    probabilities: np.ndarray | None = None
+    samples: np.ndarray | None = None
+    susceptivity: np.ndarray | None = None
+    canvas: Canvas | None = None
     instrument: Instrument | None = None
     difference: bool = False
     frame_rate: float | None = None
@@ -47,19 +62,39 @@ class Frameset:
         return len(self.conductivity)
 
     def __repr__(self) -> str:
-        frames, rows, columns = self.conductivity.shape
-        models = ", ".join(np.unique(self.model))
-        return f"<{type(self).__name__}: {frames} × {rows} × {columns}, by {models}>"
+        shape = " × ".join(map(str, self.conductivity.shape))
+        return f"<{type(self).__name__}: {shape}, by {', '.join(np.unique(self.model))}>"
+
+    @property
+    def dimension(self) -> int:
+        return self.conductivity.ndim - 1
+
+    @property
+    def axes(self) -> tuple[np.ndarray, ...]:
+        """x, y and, in 3D, z: in radii of a round body, and otherwise in the body's own unit."""
+        if self.canvas:
+            return self.canvas.axes
+        return tuple(map(pixel_axis, self.conductivity.shape[:0:-1]))
+
+    @property
+    def inside(self) -> np.ndarray:
+        """Which pixels lie in the body."""
+        return self.canvas.inside if self.canvas else in_disk(self.conductivity.shape[1:])
 
     @property
     def x(self) -> np.ndarray:
-        """The coordinate of each column, in radii of the body."""
-        return pixel_axis(self.conductivity.shape[2])
+        """The coordinate of each column."""
+        return self.axes[0]
 
     @property
     def y(self) -> np.ndarray:
-        """The coordinate of each row, in radii of the body."""
-        return pixel_axis(self.conductivity.shape[1])
+        """The coordinate of each row."""
+        return self.axes[1]
+
+    @property
+    def z(self) -> np.ndarray | None:
+        """The coordinate of each slice of a volume."""
+        return self.axes[2] if self.dimension == 3 else None
 
     @property
     def unit(self) -> str:
@@ -68,17 +103,18 @@ class Frameset:
     @property
     def change(self) -> np.ndarray:
         """Relative change from `baseline`, positive where more conductive."""
-        return self.conductivity / self.baseline[:, None, None].astype(np.float32) - 1
+        baseline = self.baseline.astype(np.float32).reshape(-1, *[1] * self.dimension)
+        return self.conductivity / baseline - 1
 
     @property
     def curve(self) -> np.ndarray:
         """The mean of `change` over the body, for each frame."""
-        inside = in_disk(self.conductivity.shape[1:]).ravel().astype(np.float32)
+        inside = self.inside.ravel().astype(np.float32)
         return self.conductivity.reshape(len(self), -1) @ inside / inside.sum() / self.baseline - 1
 
     def per_frame(self) -> dict[str, np.ndarray]:
         """The fields that have an entry for each frame."""
-        return {name: getattr(self, name) for name in PER_FRAME}
+        return {name: array for name in PER_FRAME if (array := getattr(self, name)) is not None}
 
     def take(self, frames: slice | np.ndarray) -> Self:
         """Some of the frames."""
@@ -92,9 +128,13 @@ class Frameset:
     def header(self, count: int) -> Header:
         """What a file of `count` such frames holds once."""
         attributes: dict[str, str | float] = {"unit": self.unit, "notes": "\n".join(self.notes)}
-        arrays = {"x": self.x, "y": self.y}
+        arrays = dict(zip("xyz", self.axes, strict=False))
         if self.frame_rate:
             attributes["frame_rate"] = self.frame_rate
-        if self.instrument:
+        if self.dimension == 3:
+            attributes["dimension"] = 3
+        if self.canvas:
+            arrays["inside"] = self.inside.astype(np.uint8)
+        elif self.instrument:
             arrays["electrode_angles"] = self.instrument.electrodes.centres
         return Header(count=count, arrays=arrays, attributes=attributes)

@@ -1,7 +1,7 @@
 """Pixel and polar grids on the unit disk, and resampling between grids."""
 
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 import numba
 import numpy as np
@@ -32,8 +32,8 @@ def pixel_radii(pixels: int) -> np.ndarray:
 
 @lru_cache(8)
 def in_disk(shape: tuple[int, ...]) -> np.ndarray:
-    """Which pixels of an image of shape (rows, columns) lie in the unit disk."""
-    inside = np.hypot(pixel_axis(shape[0])[:, None], pixel_axis(shape[1])) <= 1
+    """Which pixels of an image of shape (rows, columns) lie in the unit disk, or ball."""
+    inside = reduce(np.hypot.outer, map(pixel_axis, shape)) <= 1
     inside.flags.writeable = False
     return inside
 

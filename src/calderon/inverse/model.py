@@ -1,25 +1,20 @@
-"""A trained model, and the one file that holds it."""
+"""A trained polar operator, with all that is needed to use it."""
 
-import json
 from dataclasses import asdict, dataclass, field
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
 
 from calderon.geometry.grids import PolarGrid
 from calderon.geometry.instrument import Instrument
 from calderon.inverse.decoder import Decoder, RegionDecoder, SmoothDecoder
+from calderon.inverse.model_file import restored, weights_of, write_model
 from calderon.inverse.spectrum import ENTRIES, MODES
 from calderon.inverse.wiener import Encoding
 from calderon.operators.polar import PolarOperator, PolarShape
-from calderon.runtime.errors import InputError
-from calderon.runtime.files import PathLike, atomic
-
-FORMAT_VERSION = 1
+from calderon.runtime.files import PathLike
+from calderon.runtime.tensors import Tensors
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,42 +97,20 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Write a safetensors file whose metadata describes the whole model."""
         description = {
-            "format_version": FORMAT_VERSION,
-            "architecture": "polar",
             "shape": asdict(self.network.shape),
             "decoder": "smooth" if isinstance(self.decoder, SmoothDecoder) else "regions",
             "decoder_settings": asdict(self.decoder),
             "rings": self.rings and asdict(self.rings),
             "training": self.training,
         }
-        tensors = {name: value.cpu() for name, value in self.network.state_dict().items()}
-        tensors["basis"] = torch.from_numpy(np.ascontiguousarray(self.basis))
-        with atomic(path) as scratch:
-            scratch.write_bytes(save(tensors, {"calderon": json.dumps(description)}))
+        write_model(path, "polar", description, weights_of(self.network) | {"basis": self.basis})
 
     @classmethod
-    def load(cls, path: PathLike) -> "Model":
-        """Read a model file. It holds arrays and JSON only, so no code is run."""
-        try:
-            with safe_open(path, "pt") as file:
-                description = json.loads(file.metadata()["calderon"])
-                tensors = {name: file.get_tensor(name) for name in file.offset_keys()}
-            if description["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer calderon. Upgrade to read it.")
-            return cls._build(Path(path).stem, description, tensors)
-        except InputError:
-            raise
-        except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
-            raise InputError(
-                f"{path} is not a whole calderon model. Copy it again, or make one with "
-                "`calderon train`."
-            ) from error
-
-    @classmethod
-    def _build(cls, name: str, description: Any, tensors: dict[str, torch.Tensor]) -> "Model":
+    def build(cls, name: str, description: Any, tensors: Tensors) -> "Model":
+        """Restore what `save` wrote."""
         shape, settings = PolarShape(**description["shape"]), description["decoder_settings"]
         kind: Any = {"smooth": SmoothDecoder, "regions": RegionDecoder}[description["decoder"]]
-        basis, grid = tensors.pop("basis").numpy(), PolarGrid(**settings["grid"])
+        basis, grid = tensors.pop("basis"), PolarGrid(**settings["grid"])
         head = shape.upsampling * shape.rings * shape.out_channels, shape.hidden_channels
         if (  # Checked first, so that a damaged description cannot ask for much memory.
             basis.shape != (MODES, ENTRIES, shape.in_channels)
@@ -146,15 +119,11 @@ class Model:
             or len(tensors[f"layers.{shape.depth - 1}.even"]) != shape.n_modes
             or (grid.angles, grid.rings) != (2 * shape.n_modes * shape.upsampling, shape.rings)
             or shape.out_channels != kind.channels
-            or not all(value.isfinite().all() for value in tensors.values())
         ):
             raise ValueError("the arrays do not match the description")
-        with torch.random.fork_rng(devices=[]):
-            network = PolarOperator(shape)
-        network.load_state_dict(tensors)
         return cls(
             name=name,
-            network=network.eval(),
+            network=restored(lambda: PolarOperator(shape), tensors),
             basis=basis,
             decoder=kind(**settings | {"grid": grid}),
             rings=description["rings"] and Rings(**description["rings"]),

@@ -2,9 +2,11 @@
 
 from functools import cache
 from pathlib import Path
+from typing import cast
 
 from calderon.geometry.instrument import Instrument
 from calderon.inverse.model import Model
+from calderon.inverse.model_file import read_model
 from calderon.priors.catalogue import canonical
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike
@@ -18,7 +20,7 @@ NAMES = NTD_MODELS + RING_MODELS + CHEST_MODELS
 
 @cache
 def _shipped(name: str) -> Model:
-    return Model.load(FOLDER / f"{name}.safetensors")
+    return cast(Model, read_model(FOLDER / f"{name}.safetensors"))
 
 
 def load_model(model: Model | PathLike) -> Model:
@@ -32,7 +34,7 @@ def load_model(model: Model | PathLike) -> Model:
             f"There is no model or file named {str(model)!r}. "
             f"Use one of {', '.join(NAMES)}, or a file from `calderon train`."
         )
-    return Model.load(model)
+    return cast(Model, read_model(model))
 
 
 def _suits(model: Model, instrument: Instrument | None) -> bool:

@@ -1,20 +1,18 @@
 """The one training loop, with its budget and its checkpoint."""
 
-import json
 import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from safetensors import SafetensorError, safe_open
-from safetensors.torch import save
+import torch
 from torch import Tensor, nn
 
 from calderon.learning.optimizer import Optimizer
 from calderon.runtime.errors import InputError
-from calderon.runtime.files import atomic
 from calderon.runtime.progress import Progress
+from calderon.runtime.tensors import read_tensors, write_tensors
 from calderon.runtime.threads import serial_blas
 
 FORMAT_VERSION = 1
@@ -40,23 +38,16 @@ class Schedule:
 
 
 def _restore(path: Path, state: dict[str, Tensor]) -> tuple[int, float]:
-    try:
-        with safe_open(path, "pt") as file:
-            position = json.loads(file.metadata()["calderon"])
-            if position["format_version"] > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer calderon. Upgrade to resume it.")
-            for name, value in state.items():
-                value.copy_(file.get_tensor(name))
-    except (SafetensorError, LookupError, TypeError, RuntimeError) as error:
-        raise InputError(f"The checkpoint {path} is damaged. Delete it to start again.") from error
-    return position["step"], position["seconds"]
+    damaged = f"The checkpoint {path} is damaged. Delete it to start again."
+    with read_tensors(path, FORMAT_VERSION, damaged) as (position, tensors):
+        for name, value in state.items():
+            value.copy_(torch.from_numpy(tensors[name]))
+        return position["step"], position["seconds"]
 
 
 def _store(path: Path, state: dict[str, Tensor], step: int, seconds: float) -> None:
     position = {"format_version": FORMAT_VERSION, "step": step, "seconds": seconds}
-    tensors = {name: value.cpu() for name, value in state.items()}
-    with atomic(path) as scratch:
-        scratch.write_bytes(save(tensors, {"calderon": json.dumps(position)}))
+    write_tensors(path, position, {name: value.cpu().numpy() for name, value in state.items()})
 
 
 def fit(

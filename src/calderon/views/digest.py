@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from calderon.data.image import PER_FRAME, Frameset
+from calderon.data.image import Frameset
 
 PANELS = 6
 ANIMATION_FRAMES = 300
@@ -50,7 +50,8 @@ def digest(parts: Iterable[Frameset], count: int, *, animated: bool) -> Digest:
         curves.append(part.curve)
         start += len(part)
     joined: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part, _ in kept]) for name in PER_FRAME
+        name: np.concatenate([getattr(part, name) for part, _ in kept])
+        for name in kept[0][0].per_frame()
     }
     return Digest(
         shown=replace(kept[0][0], **joined),
