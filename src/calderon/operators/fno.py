@@ -1,0 +1,84 @@
+"""The Fourier neural operator of de Hoop, Kovachki, Lassas and Nelsen, on a square."""
+
+from dataclasses import dataclass
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from calderon.operators.head import ScalarHead
+from calderon.operators.spectral import FourierLayer, waves_on
+
+_CACHED_POINTS = 2**14
+
+
+@dataclass(frozen=True, kw_only=True)
+class FnoShape:
+    """The sizes of an `FNO`; by default the paper's."""
+
+    hidden_channels: int = 48
+    depth: int = 2
+    n_modes: int = 12
+    head_channels: int = 256
+
+
+class FNO(nn.Module):
+    """Lift (value, x, y), pad by an eighth, apply Fourier layers, crop, and project.
+
+    ReLU follows every layer but the last. The weights serve any grid of 2·n_modes points or more.
+
+    Example:
+        >>> network = FNO()
+        >>> sum(weight.numel() for weight in network.parameters())
+        2671905
+        >>> network(torch.zeros(2, 40, 40)).shape
+        torch.Size([2, 40, 40])
+    """
+
+    def __init__(self, shape: FnoShape | None = None) -> None:
+        super().__init__()
+        self.shape = shape = shape or FnoShape()
+        width = shape.hidden_channels
+        self.lift = nn.Linear(3, width)
+        self.layers = nn.ModuleList(
+            FourierLayer(width, shape.n_modes, 2) for _ in range(shape.depth)
+        )
+        self.head = ScalarHead(width, shape.head_channels)
+
+    def forward(self, values: Tensor, where: Tensor | None = None) -> Tensor:
+        """Apply the operator to (batch, rows, columns).
+
+        Args:
+            values: The input function.
+            where: The flat indices of the only points wanted; the result is then (batch, points).
+        """
+        rows, columns = values.shape[1:]
+        y, x = (torch.linspace(0, 1, n).to(values) for n in (rows, columns))
+        inputs = torch.stack(torch.broadcast_tensors(values, y[:, None], x, x.new_ones(())), -1)
+        inputs = F.pad(inputs, (0, 0, 0, columns // 8, 0, rows // 8))
+        waves = waves_on(inputs.shape[1:3], self.shape.n_modes, values.dtype, values.device)
+        # A CPU takes a few samples at a time, which stay in its cache from one step to the next.
+        size = max(1, _CACHED_POINTS // (rows * columns)) if values.is_cpu else len(values)
+        height, width = inputs.shape[1:3]
+        kept = torch.arange(height * width, device=values.device).view(height, width)
+        kept = kept[:rows, :columns].flatten()[slice(None) if where is None else where]
+
+        # The lift is linear, so the first layer transforms its four inputs, not its many outputs.
+        lift = torch.cat([self.lift.weight, self.lift.bias[:, None]], 1)
+        spectrum = waves.coefficients(waves.to_lines(inputs.flatten(0, 1)))
+        spectrum = spectrum @ lift.T.to(spectrum.dtype)
+        parts = list(inputs.flatten(0, 1).split(size * height))
+        for layer in self.layers:
+            assert isinstance(layer, FourierLayer)
+            local = layer.local.weight @ lift if layer is self.layers[0] else layer.local.weight
+            sums = []
+            for index, lines in enumerate(layer.lines(waves, spectrum).split(size * height)):
+                hidden = waves.add_lines(parts[index] @ local.T, lines)
+                if layer is self.layers[-1]:
+                    parts[index] = self.head(hidden.view(-1, height * width, len(local)), kept)
+                else:
+                    parts[index] = hidden.relu_()
+                    sums.append(waves.to_lines(hidden))
+            if sums:
+                spectrum = waves.coefficients(torch.cat(sums))
+        return torch.cat(parts) if where is not None else torch.cat(parts).view_as(values)
