@@ -1,12 +1,14 @@
 """The Neumann-to-Dirichlet matrix of the unit disk."""
 
 import threading
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from calderon.forward.derivatives import Basis, Fields
 from calderon.forward.schur import SchurSolver
 from calderon.geometry.fourier import arc_means, unit_ntd
 from calderon.geometry.grids import Resampler, in_disk, nearest_pixels, pixel_means
@@ -17,6 +19,40 @@ MAX_MODES = 512
 MAX_GRID = 2048
 MIN_PIXELS = 4
 CONDUCTIVITY_RANGE = (1e-15, 1e15)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class DiskLinearization:
+    """NtD matrices (samples, 2J, 2J), and their derivatives by the conductivity of each cell."""
+
+    matrices: np.ndarray
+    _fields: Fields
+    _rim: np.ndarray
+    _rim_slope: np.ndarray
+    _correction: np.ndarray
+
+    def jvp(self, change: np.ndarray) -> np.ndarray:
+        """J·v: changes (samples, cells) → changes of the matrices."""
+        through_rim = (self._rim_slope * change).sum(1)[:, None, None] * self._correction
+        return (self._fields.jvp(change / self._rim) - through_rim) / self._rim[..., None]
+
+    def vjp(self, weights: np.ndarray) -> np.ndarray:
+        """Jᵀ·w: the gradient of Σ weights·matrices for each sample, shape (samples, cells)."""
+        through_rim = (weights * self._correction).sum((-2, -1))[..., None] * self._rim_slope
+        return (self._fields.vjp(weights) / self._rim - through_rim) / self._rim
+
+    def jacobian(
+        self, rows: np.ndarray, columns: np.ndarray, basis: Basis | None = None
+    ) -> np.ndarray:
+        """Of `matrices[:, rows, columns]`, shape (samples, entries, cells or parameters)."""
+        unit = np.eye(len(self._correction))
+        slope = self._rim_slope if basis is None else self._rim_slope @ basis
+        out = self._fields.jacobian((unit, rows), (unit, columns), basis)
+        for sample, rim, along in zip(out, self._rim, slope, strict=True):
+            sample /= rim * rim
+            near = np.flatnonzero(along)
+            sample[:, near] -= np.outer(self._correction[rows, columns], along[near] / rim)
+        return out
 
 
 class DiskSolver:
@@ -68,10 +104,28 @@ class DiskSolver:
         offsets = (shifts + 1j * shifts[:, None]).reshape(-1, 1)
         return square_to_disk((centres + 1j * centres[:, None]).ravel() + offsets)
 
+    def _rim(self, conductivity: np.ndarray) -> np.ndarray:
+        rim = np.exp(np.log(conductivity[:, self._rim_cells]) @ self._rim_shares)
+        return rim.astype(self.schur.number_type(rim))[:, None]
+
+    def linearize(
+        self, conductivity: np.ndarray, *, threads: int | None = None
+    ) -> DiskLinearization:
+        """What `on_cells` gives, with its derivatives."""
+        rim = self._rim(conductivity)
+        fields = self.schur.fields(conductivity / rim, threads=threads)
+        shares = np.bincount(self._rim_cells, self._rim_shares, self.schur.n_cells)
+        return DiskLinearization(
+            matrices=(fields.matrices + self._correction) / rim[..., None],
+            _fields=fields,
+            _rim=rim,
+            _rim_slope=(shares / conductivity).astype(rim.dtype),
+            _correction=self._correction,
+        )
+
     def on_cells(self, conductivity: np.ndarray, *, threads: int | None = None) -> np.ndarray:
         """Conductivities (samples, cells) → matrices (samples, 2J, 2J)."""
-        rim = np.exp(np.log(conductivity[:, self._rim_cells]) @ self._rim_shares)
-        rim = rim.astype(self.schur.dtype)[:, None]
+        rim = self._rim(conductivity)
         return (self.schur(conductivity / rim, threads=threads) + self._correction) / rim[..., None]
 
     def __call__(self, images: np.ndarray, *, threads: int | None = None) -> np.ndarray:

@@ -109,7 +109,7 @@ class ElectrodeModel:
         impedance = np.linalg.inv(self._owner.T @ by_electrode)
         transfer = self._modes.T @ by_electrode
         return Response(
-            impedance=_centred(impedance),
+            impedance=centred(impedance),
             density=transfer @ impedance,
             shunting=self._modes.T @ by_mode - transfer @ impedance @ transfer.T,
         )
@@ -123,10 +123,10 @@ class ElectrodeModel:
         """
         unresolved = self._high_modes / np.sqrt(np.outer(rim, rim))
         system = self._with_contact(self._modes @ ntd @ self._modes.T + unresolved, contact)
-        return _centred(np.linalg.inv(self._owner.T @ np.linalg.solve(system, self._owner)))
+        return centred(np.linalg.inv(self._owner.T @ np.linalg.solve(system, self._owner)))
 
 
-def _centred(impedance: np.ndarray) -> np.ndarray:
+def centred(impedance: np.ndarray) -> np.ndarray:
     """Potentials against their mean, with no response to a net current."""
-    impedance = impedance - impedance.mean(0)
-    return impedance - impedance.mean(1, keepdims=True)
+    impedance = impedance - impedance.mean(-2, keepdims=True)
+    return impedance - impedance.mean(-1, keepdims=True)

@@ -6,8 +6,10 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
+from calderon.forward.derivatives import Fields
 from calderon.forward.elimination import OVERHANG, eliminate
 from calderon.forward.lanes import aligned, lane_count
+from calderon.forward.network import Network
 from calderon.forward.plan import make_plan
 from calderon.geometry.mesh import Mesh
 from calderon.runtime.errors import InputError
@@ -54,6 +56,8 @@ class SchurSolver:
             )
         if ground is None:
             ground = int(np.square(mesh.nodes - mesh.nodes.mean(0)).sum(1).argmin())
+        self.mesh, self._ports, self._ground = mesh, ports, ground
+        self.network = Network.of(mesh)
         self.plan = make_plan(mesh, ports, ground)
         self.dtype = np.dtype(dtype)
         self.lanes = lane_count(self.dtype)
@@ -63,6 +67,10 @@ class SchurSolver:
         high = np.maximum(row, column)
         self._unpack = high * (high + 1) // 2 + np.minimum(row, column)
         self._local = threading.local()
+
+    def number_type(self, conductivity: np.ndarray) -> np.dtype:
+        """The type of the results: this solver's precision, and complex for an admittivity."""
+        return np.result_type(self.dtype, "F" if np.iscomplexobj(conductivity) else "f")
 
     def _workspace(self) -> list[np.ndarray]:
         if not hasattr(self._local, "arrays"):
@@ -85,6 +93,8 @@ class SchurSolver:
                 f"Conductivities of shape {conductivity.shape} do not fit the mesh. "
                 f"Give (samples, {self.n_cells}), one value for each cell."
             )
+        if np.iscomplexobj(conductivity):
+            return self.fields(conductivity).matrices
         if not (conductivity.min(initial=1) > 0 and conductivity.max(initial=1) < np.inf):
             raise InputError("Conductivity must be positive and finite in every cell.")
         out = np.empty((len(conductivity), self.n_ports, self.n_ports), self.dtype)
@@ -100,3 +110,19 @@ class SchurSolver:
 
         list(spread(solve, batches(len(conductivity), self.lanes), threads))
         return out
+
+    def fields(self, conductivity: np.ndarray, *, threads: int | None = None) -> Fields:
+        """The matrices with the potentials behind them, from which all derivatives follow."""
+        from scipy.sparse.linalg import splu
+
+        mesh, ports = self.mesh, self._ports.toarray()
+        dtype = self.number_type(conductivity)
+        free = np.arange(len(ports)) != self._ground
+        corners = mesh.cells.shape[1]
+        at = np.repeat(mesh.cells, corners, 1).ravel(), np.tile(mesh.cells, corners).ravel()
+        potentials = np.zeros((len(conductivity), *ports.shape), dtype)
+        for sample, out in zip(conductivity, potentials, strict=True):
+            matrix = sparse.csc_array(((mesh.stiffness * sample[:, None, None]).ravel(), at))
+            factors = splu(matrix[free][:, free], "MMD_AT_PLUS_A", 0)
+            out[free] = factors.solve(ports[free])
+        return Fields(mesh, self.network, (ports.T @ potentials).astype(dtype), potentials, threads)

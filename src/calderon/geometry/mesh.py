@@ -1,6 +1,8 @@
 """Meshes as plain arrays, and the conformal square that stands in for the disk."""
 
 from dataclasses import dataclass
+from functools import cached_property
+from math import factorial
 
 import numpy as np
 from scipy.special import ellipj, ellipk
@@ -19,6 +21,51 @@ class Mesh:
     nodes: np.ndarray
     cells: np.ndarray
     stiffness: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class ElectrodeMesh:
+    """Triangles or tetrahedra, and the parts of their boundary that electrodes cover.
+
+    Attributes:
+        nodes: Coordinates, shape (nodes, dimension).
+        cells: Node numbers from 0, shape (cells, dimension + 1).
+        electrodes: For each, the node numbers of its facets, shape (facets, dimension); or of its
+            one node, shape (1, 1), for a point electrode.
+    """
+
+    nodes: np.ndarray
+    cells: np.ndarray
+    electrodes: tuple[np.ndarray, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "nodes", np.asarray(self.nodes, float))
+        object.__setattr__(self, "cells", np.asarray(self.cells, np.int64))
+        facets = tuple(np.asarray(facets, np.int64) for facets in self.electrodes)
+        object.__setattr__(self, "electrodes", facets)
+
+    @property
+    def dimension(self) -> int:
+        return self.nodes.shape[1]
+
+    @cached_property
+    def centres(self) -> np.ndarray:
+        """Of the cells, shape (cells, dimension)."""
+        return self.nodes[self.cells].mean(1)
+
+    @cached_property
+    def volumes(self) -> np.ndarray:
+        """Of the cells; areas in two dimensions."""
+        return simplex_sizes(self.nodes, self.cells)
+
+
+def simplex_sizes(nodes: np.ndarray, simplices: np.ndarray) -> np.ndarray:
+    """Lengths of segments, areas of triangles or volumes of tetrahedra; 1 for points."""
+    edges = nodes[simplices[:, 1:]] - nodes[simplices[:, :1]]
+    rank, dimension = edges.shape[1:]
+    if rank == dimension:
+        return np.abs(np.linalg.det(edges)) / factorial(rank)
+    return np.sqrt(np.abs(np.linalg.det(edges @ edges.mT))) / factorial(rank)
 
 
 def simplex_mesh(nodes: np.ndarray, cells: np.ndarray) -> Mesh:

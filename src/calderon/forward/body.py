@@ -1,0 +1,161 @@
+"""The complete electrode model on any mesh of triangles or tetrahedra.
+
+Each electrode is one more node, and each facet under it one more cell, whose conductivity is the
+reciprocal of the contact impedance. The Schur kernel then sees a mesh like any other.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from calderon.forward.derivatives import Basis, Fields, Patterns
+from calderon.forward.electrodes import centred
+from calderon.forward.schur import SchurSolver
+from calderon.geometry.instrument import Protocol
+from calderon.geometry.mesh import ElectrodeMesh, Mesh, simplex_mesh, simplex_sizes
+from calderon.runtime.errors import InputError
+
+_LEAST_CONTACT = 1e-7
+"""In cell widths over conductivity. Anything less is a perfect contact, but for its rounding."""
+
+
+class BodyModel:
+    """Impedance matrices of a body: potentials U = Z I, for currents I that sum to zero.
+
+    With lengths in m, conductivity is in S/m and contact impedance in Ω·m². In two dimensions they
+    are those of a sheet: S and Ω·m. Both may be complex. A point electrode has no contact.
+
+    Example:
+        A unit square of conductivity 2 has 0.5 Ω, and each side's contact adds its own:
+
+        >>> nodes, cells = [[0, 0], [1, 0], [1, 1], [0, 1]], [[0, 1, 2], [0, 2, 3]]
+        >>> model = BodyModel(ElectrodeMesh(nodes, cells, ([[0, 3]], [[1, 2]])))
+        >>> impedance = model.impedance(np.full((1, 2), 2.0), contact=0.1)[0]
+        >>> print(([1, -1] @ impedance @ [1, -1]).round(9))
+        0.7
+    """
+
+    def __init__(self, mesh: ElectrodeMesh) -> None:
+        self.mesh, self.n_cells, self.n_electrodes = mesh, len(mesh.cells), len(mesh.electrodes)
+        body, d = simplex_mesh(mesh.nodes, mesh.cells), mesh.dimension
+        wide = [number for number, facets in enumerate(mesh.electrodes) if facets.size > 1]
+        terminals = np.array([facets[0, 0] for facets in mesh.electrodes])
+        terminals[wide] = len(mesh.nodes) + np.arange(len(wide))
+        facets = np.concatenate([np.empty((0, d), int)] + [mesh.electrodes[i] for i in wide])
+        self.owner = np.repeat(np.array(wide, int), [len(mesh.electrodes[i]) for i in wide])
+        areas = simplex_sizes(mesh.nodes, facets)
+        drops = np.c_[np.eye(d), -np.ones(d)]
+        layer = drops.T @ (np.eye(d) + 1) @ drops / (d * (d + 1))
+        middles = [mesh.nodes[mesh.electrodes[i]].mean((0, 1)) for i in wide]
+        whole = Mesh(
+            nodes=np.vstack([mesh.nodes, *middles]),
+            cells=np.r_[mesh.cells, np.c_[facets, terminals[self.owner]]],
+            stiffness=np.r_[body.stiffness, areas[:, None, None] * layer],
+        )
+        ports = np.ones(len(terminals)), (terminals, np.arange(len(terminals)))
+        self.schur = SchurSolver(whole, sparse.coo_array(ports, (len(whole.nodes), len(terminals))))
+        self._widths = areas ** (1 / (d - 1))
+        cell_at = np.empty(len(mesh.nodes), int)
+        cell_at[mesh.cells] = np.arange(self.n_cells)[:, None]
+        self._behind = cell_at[facets[:, 0]]
+
+    def _coefficients(self, conductivity: np.ndarray, contact: ArrayLike) -> np.ndarray:
+        """The conductivities of the cells, then the admittances of the facets."""
+        conductivity, contact = np.asarray(conductivity), np.asarray(contact)
+        if conductivity.ndim != 2 or conductivity.shape[1] != self.n_cells:
+            raise InputError(
+                f"Conductivities of shape {conductivity.shape} do not fit the mesh. "
+                f"Give (samples, {self.n_cells}), one value for each cell."
+            )
+        shape = len(conductivity), self.n_electrodes
+        contact = np.broadcast_to(contact, shape)[:, self.owner]
+        with np.errstate(all="ignore"):
+            least = _LEAST_CONTACT * self._widths / np.abs(conductivity[:, self._behind])
+            return np.hstack([conductivity, 1 / np.where(np.abs(contact) < least, least, contact)])
+
+    def impedance(
+        self, conductivity: np.ndarray, contact: ArrayLike = 0.0, *, threads: int | None = None
+    ) -> np.ndarray:
+        """Conductivities (samples, cells) → Z (samples, electrodes, electrodes).
+
+        `contact` is one number, one for each electrode, or (samples, electrodes).
+        """
+        return centred(self.schur(self._coefficients(conductivity, contact), threads=threads))
+
+    def linearize(
+        self,
+        conductivity: np.ndarray,
+        contact: ArrayLike,
+        protocol: Protocol,
+        *,
+        threads: int | None = None,
+    ) -> "BodyLinearization":
+        """The values of a protocol with their derivatives, from one factorisation."""
+        coefficients = self._coefficients(conductivity, contact)
+        fields = self.schur.fields(coefficients, threads=threads)
+        return BodyLinearization(self, protocol, fields, -(coefficients[:, self.n_cells :] ** 2))
+
+
+def _balanced(patterns: Patterns) -> Patterns:
+    return patterns[0] - patterns[0].mean(1, keepdims=True), patterns[1]
+
+
+@dataclass(frozen=True, eq=False)
+class BodyLinearization:
+    """A protocol's values for a batch of bodies, and their derivatives."""
+
+    model: BodyModel
+    protocol: Protocol
+    _fields: Fields
+    _admittance_slopes: np.ndarray
+
+    @cached_property
+    def impedance(self) -> np.ndarray:
+        """Z, shape (samples, electrodes, electrodes)."""
+        return centred(self._fields.matrices)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """In volts, shape (samples, values)."""
+        return self.protocol.voltages(self.impedance)
+
+    @cached_property
+    def potentials(self) -> np.ndarray:
+        """P (samples, nodes, electrodes): under currents I, the nodes are at P I as U is Z I."""
+        ungrounded = self._fields.potentials[:, : len(self.model.mesh.nodes)]
+        potentials = ungrounded - self._fields.matrices.mean(1, keepdims=True)
+        return potentials - potentials.mean(2, keepdims=True)
+
+    @cached_property
+    def _patterns(self) -> tuple[Patterns, Patterns]:
+        return _balanced(self.protocol.distinct_meters), _balanced(self.protocol.distinct_currents)
+
+    def _by_contact(self, by_facet: np.ndarray) -> np.ndarray:
+        members = np.eye(self.model.n_electrodes)[self.model.owner]
+        return by_facet @ (self._admittance_slopes[..., None] * members)
+
+    def jacobian(self, basis: Basis | None = None) -> np.ndarray:
+        """By each cell's conductivity or each column of `basis`: (samples, values, either)."""
+        return self._fields.jacobian(*self._patterns, basis, slice(self.model.n_cells))
+
+    def contact_jacobian(self) -> np.ndarray:
+        """By each electrode's contact impedance, shape (samples, values, electrodes)."""
+        facets = slice(self.model.n_cells, None)
+        return self._by_contact(self._fields.jacobian(*self._patterns, cells=facets))
+
+    def jvp(self, conductivity: ArrayLike, contact: ArrayLike = 0.0) -> np.ndarray:
+        """J·v: changes (samples, cells) and (samples, electrodes) → (samples, values)."""
+        model, samples = self.model, len(self._admittance_slopes)
+        contact = np.broadcast_to(contact, (samples, model.n_electrodes))[:, model.owner]
+        cells = np.broadcast_to(conductivity, (samples, model.n_cells))
+        change = self._fields.jvp(np.hstack([cells, contact * self._admittance_slopes]))
+        return self.protocol.voltages(centred(change))
+
+    def vjp(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Jᵀ·w: weights (samples, values) → (samples, cells) and (samples, electrodes)."""
+        on_impedance = self.protocol.meters.T @ (weights[..., None] * self.protocol.currents)
+        cells, facets = np.hsplit(self._fields.vjp(centred(on_impedance)), [self.model.n_cells])
+        return cells, self._by_contact(facets[:, None])[:, 0]

@@ -1,0 +1,35 @@
+"""A mesh as a network of resistors: uᵀ K v is the sum over edges of conductance · Δu · Δv."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import sparse
+
+from calderon.geometry.mesh import Mesh
+
+
+@dataclass(frozen=True, eq=False)
+class Network:
+    """The pairs of nodes that share a cell.
+
+    Attributes:
+        ends: Node numbers, the lower first, shape (2, edges).
+        conductances: What each cell of conductivity 1 adds to each edge, shape (edges, cells).
+    """
+
+    ends: np.ndarray
+    conductances: sparse.csr_array
+
+    @classmethod
+    def of(cls, mesh: Mesh) -> "Network":
+        a, b = np.triu_indices(mesh.cells.shape[1], 1)
+        one, other = mesh.cells[:, a].astype(np.int64), mesh.cells[:, b]
+        keys = (np.minimum(one, other) * len(mesh.nodes) + np.maximum(one, other)).ravel()
+        order = np.argsort(keys, kind="stable")
+        keys = keys[order]
+        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        rows = -mesh.stiffness[:, a, b].ravel()[order], order // len(a), np.r_[starts, len(keys)]
+        return cls(
+            np.stack(np.divmod(keys[starts], len(mesh.nodes))),
+            sparse.csr_array(rows, shape=(len(starts), len(mesh.cells))),
+        )
