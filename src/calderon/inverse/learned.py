@@ -18,13 +18,10 @@ from calderon.inverse.model import Model
 from calderon.inverse.ntd_encoder import NtdEncoder
 from calderon.inverse.ring_encoder import RingEncoder, TooFewValuesError
 from calderon.inverse.spectrum import MODES, basis_matrices
-from calderon.inverse.wiener import Encoding
+from calderon.inverse.wiener import Encoder, Encoding
 
 _ntd_encoder = lru_cache(16)(lambda model, n_modes: NtdEncoder(model.basis, n_modes))
 _matrices = lru_cache(4)(lambda model: basis_matrices(model.basis))
-
-
-Encoder = NtdEncoder | RingEncoder
 
 
 class _Guess:
@@ -40,11 +37,7 @@ class _Guess:
 
     def misfit(self, changes: np.ndarray) -> np.ndarray:
         """Of bodies with R(γ) - R(1) = `changes`."""
-        encoder, encoding = self._encoder, self._encoding
-        residual = encoder.residual(encoding.signal, changes)
-        noise = encoder.size * encoding.deviation.astype(float) ** 2
-        signal = np.maximum(np.square(encoding.signal).sum(1) - noise, 0)
-        return np.sqrt(np.square(residual).sum(1) / (noise + encoder.tolerance**2 * signal))
+        return self._encoding.misfit(self._encoder, changes)
 
     def frames(self, pixels: int, misfit: np.ndarray) -> Frameset:
         background = self._encoding.background

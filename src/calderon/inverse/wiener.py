@@ -6,8 +6,25 @@ them all. It is told how much of each component the data shows.
 """
 
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
+
+
+class Encoder(Protocol):
+    """What turns one kind of data into an `Encoding`.
+
+    Attributes:
+        size: How many independent values a frame has.
+        tolerance: The share of the signal that a misfit counts as noise.
+    """
+
+    size: int
+    tolerance: float
+
+    def __call__(self, frames: np.ndarray, /) -> "Encoding": ...
+
+    def residual(self, signal: np.ndarray, changes: np.ndarray) -> np.ndarray: ...
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -31,6 +48,13 @@ class Encoding:
     noise: np.ndarray
     signal: np.ndarray
     deviation: np.ndarray
+
+    def misfit(self, encoder: Encoder, changes: np.ndarray) -> np.ndarray:
+        """What bodies with R(γ) - R(1) = `changes` leave unexplained, in units of the noise."""
+        residual = encoder.residual(self.signal, changes)
+        noise = encoder.size * self.deviation.astype(float) ** 2
+        signal = np.maximum(np.square(self.signal).sum(1) - noise, 0)
+        return np.sqrt(np.square(residual).sum(1) / (noise + encoder.tolerance**2 * signal))
 
 
 class Wiener:

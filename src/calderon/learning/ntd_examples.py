@@ -16,15 +16,23 @@ _EMPTY_SHARE = 0.01
 
 
 class NtdExamples:
-    """Bodies under fresh noise of any level, now and then with fewer modes, or empty."""
+    """Bodies under fresh noise of any level, now and then with fewer modes, or empty.
 
-    def __init__(self, bodies: Bodies, basis: np.ndarray, batch: int, seed: int) -> None:
-        self._bodies, self._batch, self._seed = bodies, batch, seed
+    Given a level of `noise`, all bodies are whole and have all modes and that level.
+    """
+
+    def __init__(
+        self, bodies: Bodies, basis: np.ndarray, batch: int, seed: int, noise: float | None = None
+    ) -> None:
+        self._bodies, self._batch, self._seed, self._noise = bodies, batch, seed, noise
         self._encoders = {modes: NtdEncoder(basis, modes) for modes in (*_FEWER_MODES, MODES)}
 
     def __call__(self, step: int) -> list[tuple[Encoding, np.ndarray]]:
         rng = generator(self._seed, "batches", step)
         changes, logs = self._bodies.draw(rng, self._batch)
+        if self._noise is not None:
+            noisy = add_noise(changes + unit_ntd(MODES).astype(np.float32), self._noise, rng)
+            return [(self._encoders[MODES](noisy), logs)]
         kept = (rng.random((self._batch, 1, 1)) > _EMPTY_SHARE).astype(np.float32)
         levels = log_uniforms(rng, *_NOISE_RANGE, self._batch)
         noisy = add_noise(kept * changes + unit_ntd(MODES).astype(np.float32), levels, rng)

@@ -31,6 +31,8 @@ def fit_model(
     *,
     instrument: Instrument | None = None,
     any_ring: bool = False,
+    noise: float | None = None,
+    uncertainty: bool = True,
     device: torch.device,
     checkpoint: Path | None,
     progress: Progress,
@@ -55,7 +57,7 @@ def fit_model(
 
     examples: Examples
     if instrument is None:
-        rings, examples = None, NtdExamples(bodies, basis, recipe.batch, recipe.seed)
+        rings, examples = None, NtdExamples(bodies, basis, recipe.batch, recipe.seed, noise)
     else:
         rings = Rings.up_to(instrument.electrodes.count) if any_ring else Rings.only(instrument)
         rings = replace(rings, living=isinstance(decoder, SmoothDecoder))
