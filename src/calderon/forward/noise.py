@@ -1,4 +1,8 @@
-"""The noise of de Hoop, Kovachki, Lassas and Nelsen: κ + δ‖κ‖ξ, their (5.1) and (C.4)."""
+"""The noise of de Hoop, Kovachki, Lassas and Nelsen: κ + δ‖κ‖ξ, their (5.1) and (C.4).
+
+In the ball, κ is their smoothed kernel, and ξ a field on the product of two spheres with the same
+size, length scale and smoothness as theirs on the torus.
+"""
 
 from collections.abc import Iterable
 from functools import lru_cache
@@ -7,11 +11,13 @@ from typing import Literal
 import numpy as np
 
 from calderon.geometry.fourier import frequencies
+from calderon.geometry.harmonics import degree_of, degrees, smoothing
 from calderon.runtime.errors import InputError
 
 Distribution = Literal["gaussian", "uniform"]
 
 _PAPER_MODES = 127
+_FIELD_RMS = 0.385
 
 
 @lru_cache(8)
@@ -31,6 +37,22 @@ def kernel_norm(ntd: np.ndarray) -> np.ndarray:
     n_modes = ntd.shape[-1] // 2
     last = (ntd[..., n_modes - 1, n_modes - 1] + ntd[..., -1, -1]) * n_modes / 2
     return np.sqrt(np.square(ntd).sum((-2, -1)) + _tail(n_modes) * last**2)
+
+
+@lru_cache(8)
+def ball_noise_profile(degree: int) -> np.ndarray:
+    """The standard deviation of each entry of the ball's NtD matrix when δ‖κ‖ = 1."""
+    every = np.arange(1.0, _PAPER_MODES + 1)
+    eigenvalues, counts = every * (every + 1), 2 * every + 1
+    variances = (4 * np.pi**2 * (eigenvalues[:, None] + eigenvalues) + 100) ** -2.5
+    variances *= _FIELD_RMS**2 / (counts @ variances @ counts)
+    kept = degrees(degree) - 1
+    return (np.sqrt(variances[kept[:, None], kept]) / smoothing(degree)).astype(np.float32)
+
+
+def ball_kernel_norm(ntd: np.ndarray) -> np.ndarray:
+    """‖κ‖ of the smoothed kernel, to which degrees above the third add under 0.3%."""
+    return np.linalg.norm(ntd * smoothing(degree_of(ntd.shape[-1])), axis=(-2, -1))
 
 
 def unit_noise(
@@ -62,6 +84,18 @@ def add_noise(
     return ntd + size * noise_profile(ntd.shape[-1] // 2) * unit_noise(rng, ntd.shape, distribution)
 
 
+def add_ball_noise(
+    ntd: np.ndarray,
+    level: float | np.ndarray,
+    rng: np.random.Generator,
+    distribution: Distribution = "gaussian",
+) -> np.ndarray:
+    """As `add_noise`, for matrices of the ball."""
+    size = (level * ball_kernel_norm(ntd)).astype(ntd.dtype)[:, None, None]
+    profile = ball_noise_profile(degree_of(ntd.shape[-1]))
+    return ntd + size * profile * unit_noise(rng, ntd.shape, distribution)
+
+
 def add_voltage_noise(
     voltages: np.ndarray,
     level: float,
@@ -74,11 +108,16 @@ def add_voltage_noise(
 
 
 def add_noise_by_frame(
-    clean: np.ndarray, level: float, rngs: Iterable[np.random.Generator], distribution: Distribution
+    clean: np.ndarray,
+    level: float,
+    rngs: Iterable[np.random.Generator],
+    distribution: Distribution,
+    *,
+    ball: bool = False,
 ) -> np.ndarray:
     """Matrices or voltages, each frame from its own generator, so that batches do not matter."""
     if not level:
         return clean
-    add = add_noise if clean.ndim == 3 else add_voltage_noise
+    add = add_ball_noise if ball else add_noise if clean.ndim == 3 else add_voltage_noise
     pairs = zip(clean, rngs, strict=True)
     return np.concatenate([add(frame[None], level, rng, distribution) for frame, rng in pairs])

@@ -7,6 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from calderon.geometry.grids import PIXELS
+from calderon.priors import volumes
 from calderon.priors.fields import lognormal, shape, three_phase
 from calderon.priors.inclusions import broad, inclusions, tissue
 from calderon.priors.phantoms import heart_and_lungs
@@ -14,7 +15,7 @@ from calderon.runtime.chance import generator
 from calderon.runtime.errors import InputError
 
 Sampler = Callable[[np.random.Generator], np.ndarray]
-"""Draws one image over [-1, 1]², rows of increasing y, using only the generator it is given."""
+"""Draws one image over [-1, 1]², or a volume over [-1, 1]³, with only the generator it is given."""
 
 PRIORS: dict[str, Callable[..., np.ndarray]] = {
     "shape": shape,
@@ -26,19 +27,28 @@ PRIORS: dict[str, Callable[..., np.ndarray]] = {
     "heart-and-lungs": lambda rng, pixels: heart_and_lungs(pixels),
 }
 
+BALL_PRIORS: dict[str, Callable[..., np.ndarray]] = {
+    "shape": volumes.shape,
+    "three-phase": volumes.three_phase,
+    "lognormal": volumes.lognormal,
+    "inclusions": volumes.inclusions,
+    "broad": volumes.broad,
+}
+
 
 def canonical(name: str) -> str:
     """A name as the catalogues spell it."""
     return name.strip().lower().replace("_", "-").replace(" ", "-")
 
 
-def named_sampler(name: str, pixels: int = PIXELS) -> Sampler:
-    if canonical(name) not in PRIORS:
+def named_sampler(name: str, pixels: int = PIXELS, dimension: int = 2) -> Sampler:
+    priors = BALL_PRIORS if dimension == 3 else PRIORS
+    if canonical(name) not in priors:
         raise InputError(
-            f"There is no prior or file named {name!r}. Use one of {', '.join(PRIORS)}, "
-            "or a file of conductivity images."
+            f"There is no prior or file named {name!r}{' in 3D' * (dimension == 3)}. "
+            f"Use one of {', '.join(priors)}, or a file of conductivity images."
         )
-    return partial(PRIORS[canonical(name)], pixels=pixels)
+    return partial(priors[canonical(name)], pixels=pixels)
 
 
 @dataclass(frozen=True)

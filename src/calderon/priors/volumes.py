@@ -1,0 +1,110 @@
+"""Priors in the unit ball: the paper's three, objects, and a mixture of them all.
+
+A volume has shape (slices, rows, columns), along z, y and x.
+"""
+
+from functools import lru_cache
+
+import numpy as np
+
+from calderon.geometry.grids import pixel_axis
+from calderon.geometry.voxels import VOXELS, random_rotation, voxel_radii
+from calderon.runtime.chance import log_uniform
+
+REACH = 0.95
+"""No prior differs from its background beyond this radius."""
+
+_TERMS = np.arange(32, dtype=np.float32)  # Later terms hold under 1e-3 of any field's variance.
+_EIGENVALUES = np.pi**2 * (_TERMS[:, None, None] ** 2 + _TERMS[:, None] ** 2 + _TERMS**2)
+_ONE = np.float32(1)
+
+
+@lru_cache(8)
+def _cosines(pixels: int) -> np.ndarray:
+    return np.cos(np.pi * np.outer((pixel_axis(pixels) + 1) / 2, _TERMS)).astype(np.float32)
+
+
+def gaussian_volume(rng: np.random.Generator, pixels: int, tau: float, alpha: float) -> np.ndarray:
+    """As `gaussian_field`, and as smooth for the same α: its spectrum falls with α + 1/2."""
+    deviations = 8**0.5 * tau ** (alpha - 1) * (_EIGENVALUES + tau**2) ** (-(alpha + 0.5) / 2)
+    deviations[0, 0, 0] = 0
+    field, cosines = (
+        deviations * rng.standard_normal(deviations.shape, np.float32),
+        _cosines(pixels),
+    )
+    return np.tensordot(cosines, cosines @ field @ cosines.T, 1)
+
+
+def _cutoff(pixels: int, inner: float, outer: float, steepness: float) -> np.ndarray:
+    radii = np.clip(voxel_radii(pixels), inner + 1e-6, outer - 1e-6)
+    return (1 + np.tanh((1 / (radii - inner) + 1 / (radii - outer)) / steepness)) / 2
+
+
+def shape(rng: np.random.Generator, pixels: int = VOXELS) -> np.ndarray:
+    """Regions of conductivity 100 within radius 0.7."""
+    inside = (gaussian_volume(rng, pixels, 20, 4.5) >= 0) & (voxel_radii(pixels) < 0.7)
+    return inside * np.float32(99) + _ONE
+
+
+def three_phase(rng: np.random.Generator, pixels: int = VOXELS) -> np.ndarray:
+    """Regions of one conductivity in [2, 10] and one in [0.1, 0.5]."""
+    drawn = rng.uniform([12, 4, 0.65, 2, 0.1], [18, 5, 0.9, 10, 0.5])
+    tau, alpha, radius, high, low = drawn.tolist()
+    inside = (gaussian_volume(rng, pixels, tau, alpha) >= 0) & (voxel_radii(pixels) < radius)
+    phases = np.where(gaussian_volume(rng, pixels, tau, alpha) >= 0, _ONE * high, _ONE * low)
+    return np.where(inside, phases, _ONE)
+
+
+def lognormal(rng: np.random.Generator, pixels: int = VOXELS) -> np.ndarray:
+    """A smooth conductivity that fades to 1 towards the surface."""
+    drawn = rng.uniform([7, 3, 0.5, 0.85, 7.5], [9, 4, 0.55, 0.95, 8.5])
+    tau, alpha, *fade = drawn.tolist()
+    return 1 + (np.exp(gaussian_volume(rng, pixels, tau, alpha)) - 1) * _cutoff(pixels, *fade)
+
+
+def _gauge(rng: np.random.Generator, pixels: int, size: float, centre: np.ndarray) -> np.ndarray:
+    """Below 1 inside a ball, an ellipsoid, a cylinder or a box, turned at random."""
+    kind = rng.choice(4, p=[0.45, 0.35, 0.1, 0.1])
+    axes = size * np.exp(rng.uniform(-0.4, 0.4, 3) * (kind > 0)) * (0.8 if kind > 1 else 1)
+    x, y, z = (pixel_axis(pixels) - centre[:, None]).astype(np.float32)
+    a, b, c = (
+        np.square(u * x + v * y[:, None] + w * z[:, None, None])
+        for u, v, w in (random_rotation(rng) / axes[:, None]).tolist()
+    )
+    return a + b + c if kind < 2 else np.maximum(a + b if kind == 2 else np.maximum(a, b), c)
+
+
+def _log_objects(rng: np.random.Generator, pixels: int, *, blurred: bool) -> np.ndarray:
+    logs = np.zeros((pixels,) * 3, np.float32)
+    count = int(rng.choice([1, 2, 3, 4], p=[0.4, 0.33, 0.19, 0.08]))
+    largest = 0.8 if rng.random() < 0.2 else 0.42
+    placed: list[tuple[np.ndarray, float]] = []
+    for size in np.sort(rng.uniform(0.14, [largest] + [0.38] * (count - 1)))[::-1].tolist():
+        for _ in range(8):  # Objects that find no room overlap, or lie one inside another.
+            centre = random_rotation(rng)[0] * (REACH - size) * rng.random() ** 0.45
+            if all(np.linalg.norm(centre - other) > size + reach for other, reach in placed):
+                break
+        placed.append((centre, size))
+        gauge = _gauge(rng, pixels, size, centre)
+        contrast = log_uniform(rng, 0.4, 2.5 if blurred else np.log(100)) * float(
+            rng.choice([-1, 1])
+        )
+        if blurred:
+            logs += contrast * np.exp(-np.minimum(gauge, 30))
+        else:
+            logs[gauge < 1] = contrast
+    return logs * (_cutoff(pixels, 0.8, REACH, 8) if blurred else voxel_radii(pixels) < REACH)
+
+
+def inclusions(rng: np.random.Generator, pixels: int = VOXELS) -> np.ndarray:
+    """One to four balls, ellipsoids, cylinders or boxes, of contrasts from 1.5 to 100-fold."""
+    return np.exp(_log_objects(rng, pixels, blurred=False))
+
+
+def broad(rng: np.random.Generator, pixels: int = VOXELS) -> np.ndarray:
+    """Any of the other priors, or blurred objects; some with fainter contrasts."""
+    kind = rng.choice(5, p=[0.17, 0.3, 0.15, 0.32, 0.06])
+    if kind < 3:
+        return (shape, three_phase, lognormal)[kind](rng, pixels)
+    strength = log_uniform(rng, 0.05, 1) if rng.random() < 0.15 else 1
+    return np.exp(strength * _log_objects(rng, pixels, blurred=kind == 4))
