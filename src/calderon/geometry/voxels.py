@@ -6,7 +6,7 @@ import numpy as np
 
 from calderon.geometry.grids import pixel_axis
 
-VOXELS = 64
+VOXELS, MAX_VOXELS = 64, 256
 
 
 @lru_cache(4)

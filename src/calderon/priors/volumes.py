@@ -3,6 +3,7 @@
 A volume has shape (slices, rows, columns), along z, y and x.
 """
 
+import math
 from functools import lru_cache
 
 import numpy as np
@@ -25,8 +26,9 @@ def _cosines(pixels: int) -> np.ndarray:
 
 
 def gaussian_volume(rng: np.random.Generator, pixels: int, tau: float, alpha: float) -> np.ndarray:
-    """As `gaussian_field`, and as smooth for the same α: its spectrum falls with α + 1/2."""
-    deviations = 8**0.5 * tau ** (alpha - 1) * (_EIGENVALUES + tau**2) ** (-(alpha + 0.5) / 2)
+    """The field whose plane sections have the covariance of `gaussian_field`, bar its edges."""
+    scale = math.sqrt(16 * math.sqrt(math.pi) * math.gamma(alpha + 0.5) / math.gamma(alpha))
+    deviations = scale * tau ** (alpha - 1) * (_EIGENVALUES + tau**2) ** (-(alpha + 0.5) / 2)
     deviations[0, 0, 0] = 0
     field, cosines = (
         deviations * rng.standard_normal(deviations.shape, np.float32),
