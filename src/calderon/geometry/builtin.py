@@ -11,6 +11,8 @@ from functools import partial
 
 import numpy as np
 
+from calderon.geometry import polygon
+from calderon.geometry.body import Outline, Prism
 from calderon.geometry.instrument import Electrodes, Instrument, Protocol, dipoles
 
 NOMINAL_CURRENT = 1e-3
@@ -116,6 +118,67 @@ def _trigonometric(name: str, count: int) -> Instrument:
     return Instrument(name=name, electrodes=usual_ring(count), protocol=protocol, calibrated=False)
 
 
+def _thorax() -> np.ndarray:
+    """A chest: flatter at the back than at the front, and a little hollow at the spine."""
+    turn = 2 * np.pi * np.arange(192) / 192
+    x, y = np.cos(turn), np.sin(turn)
+    fuller = (np.abs(x) ** 2.35 + np.abs(y) ** 2.35) ** (-1 / 2.35)
+    spine = 0.07 * np.exp(-((x / 0.24) ** 2)) * (y < 0)
+    return fuller * (x * (1 - 0.07 * y) + 1j * y * (1 - spine))
+
+
+OUTLINES: dict[str, tuple[Callable[[], np.ndarray], float]] = {
+    "thorax": (_thorax, 0.7),
+    "ellipse": (lambda: np.exp(2j * np.pi * np.arange(512) / 512), 0.7),
+    "rectangle": (lambda: np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j]), 0.6),
+    "circle": (lambda: np.exp(2j * np.pi * np.arange(512) / 512), 1.0),
+}
+"""Each with its usual depth over its width."""
+
+
+def named_outline(name: str, width: float, depth: float | None = None) -> np.ndarray:
+    """The polygon in a box of this size round the origin."""
+    draw, ratio = OUTLINES[name]
+    points = draw() - polygon.middle(draw())
+    depth = ratio * width if depth is None else depth
+    return points.real * width / np.ptp(points.real) + 1j * points.imag * depth / np.ptp(
+        points.imag
+    )
+
+
+def evenly(points: np.ndarray, count: int, first: float, *, clockwise: bool) -> np.ndarray:
+    """Distances to places equally far apart along an outline, the first in the direction given."""
+    steps = np.arange(count) * (-1 if clockwise else 1) / count
+    return polygon.towards(points, np.array([first])) + steps * polygon.stations(points)[-1]
+
+
+def _belt(shape: str, count: int) -> Outline:
+    points = named_outline(shape, 0.34)
+    widths = np.full(count, polygon.stations(points)[-1] / count / 3)
+    centres = evenly(points, count, np.pi / 2, clockwise=True)
+    if shape == "rectangle":  # Half a step on, no electrode is bent round a corner.
+        centres -= 1.5 * widths
+    return Outline(points=points, centres=centres, widths=widths, unit="m")
+
+
+def _shaped(name: str, shape: str, count: int) -> Instrument:
+    protocol = Protocol.pairs(count, current=NOMINAL_CURRENT)
+    return Instrument.on(_belt(shape, count), name=name, protocol=protocol, calibrated=False)
+
+
+def _cylinder(name: str, rings: int) -> Instrument:
+    points, count = named_outline("circle", 0.2), 16 * rings
+    centres = np.tile(evenly(points, 16, np.pi / 2, clockwise=True), rings)
+    body = Prism(
+        section=Outline(points=points, centres=centres, widths=np.full(count, 0.015), unit="m"),
+        height=0.2,
+        levels=np.repeat(0.2 * (np.arange(rings) + 0.5) / rings, 16),
+        heights=np.full(count, 0.015),
+    )
+    protocol = Protocol.pairs(count, current=NOMINAL_CURRENT)
+    return Instrument.on(body, name=name, protocol=protocol, calibrated=False)
+
+
 def _generic(count: int) -> dict[str, Callable[[], Instrument]]:
     skips = {f"adjacent{count}": (0, 0), f"opposite{count}": (count // 2 - 1, 0)}
     skips |= {f"skip{skip}-{count}": (skip, skip) for skip in range(1, min(5, count // 2 - 1))}
@@ -133,6 +196,10 @@ BUILTIN: dict[str, Callable[[], Instrument]] = {
     "draeger": _draeger,
     "goe-mf": partial(_pairs, "goe-mf", 16, 0, 0),
     "sciospec": _sciospec,
+    **{name: partial(_shaped, name, name, 16) for name in ("thorax", "ellipse", "rectangle")},
+    "thorax32": partial(_shaped, "thorax32", "thorax", 32),
+    "cylinder": partial(_cylinder, "cylinder", 3),
+    **{f"cylinder{n}x16": partial(_cylinder, f"cylinder{n}x16", n) for n in (2, 3, 4)},
     **_generic(8),
     **_generic(16),
     **_generic(32),

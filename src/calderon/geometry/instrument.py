@@ -1,10 +1,13 @@
-"""Electrodes on a ring, what is driven and measured on them, and the two as an instrument."""
+"""Electrodes, what is driven and measured on them, and the two on a body as an instrument."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
+from calderon.geometry import polygon
+from calderon.geometry.body import Body
 from calderon.runtime.errors import InputError
 
 MAX_ELECTRODES = 256
@@ -242,12 +245,15 @@ class Protocol:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Instrument:
-    """A ring of electrodes round a circular body, and its protocol.
+    """A body, its electrodes, and their protocol.
 
     Attributes:
         name: What messages call it.
-        radius: Of the body, in m. Without it, images are on the unit disk.
-        height: Of the conducting layer, in m. With it conductivity is in S/m, without it in S.
+        electrodes: On the disk. With a `body`, which places them itself, they are a diagram.
+        body: None for the disk. Use `Instrument.on` to build an instrument with one.
+        radius: Of the disk, in m. Images of a disk are in radii.
+        height: Of a flat body's conducting layer, in m. With it conductivity is in S/m, without
+            it in S.
         volts: Volts in one unit of the device's files. Readers apply it.
         calibrated: Whether currents and voltages are known in A and V. If not, conductivity has
             an arbitrary unit.
@@ -256,6 +262,7 @@ class Instrument:
     name: str
     electrodes: Electrodes
     protocol: Protocol
+    body: Body | None = None
     radius: float | None = None
     height: float | None = None
     volts: float = 1.0
@@ -272,8 +279,32 @@ class Instrument:
             if value is not None and not 0 < value < np.inf:
                 raise InputError(f"{name}={value} is not a size. Give a positive number.")
 
+    @classmethod
+    def on(cls, body: Body, **fields: Any) -> "Instrument":
+        """The instrument with this body and its electrodes; `fields` are the other attributes."""
+        return cls(body=body, electrodes=diagram(body), **fields)
+
+    @property
+    def dimension(self) -> int:
+        return self.body.dimension if self.body else 2
+
+    @property
+    def size(self) -> float:
+        """The body's radius, or that of a round one like it, in the coordinates of its meshes."""
+        return self.body.radius if self.body else 1.0
+
     @property
     def conductivity_unit(self) -> str:
-        if not self.calibrated:
+        if not self.calibrated or (self.body and self.dimension == 3 and not self.body.unit):
             return "arbitrary unit"
-        return "S/m" if self.height else "S"
+        return "S/m" if self.height or self.dimension == 3 else "S"
+
+
+def diagram(body: Body) -> Electrodes:
+    """A body's electrodes as a ring: its rim bent into a circle, or else in order of number."""
+    if (flat := body.outline) is None:
+        return Electrodes.ring(body.count, 2 * np.pi / max(body.count, 1) / 3, clockwise=True)
+    first = polygon.along(flat.points, flat.centres[:1]) - polygon.middle(flat.points)
+    scale = 2 * np.pi / flat.perimeter
+    centres = np.angle(first) + scale * (flat.centres - flat.centres[0])
+    return Electrodes(centres=centres, widths=scale * flat.widths)

@@ -25,29 +25,38 @@ _COHERENT = 1.5  # A third dimension errs alike all round, which harms more than
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Calibration:
-    """What turns an instrument's volts into the changes that a model was trained on.
+class Channels:
+    """How an instrument departs from its model, whatever the body.
+
+    Attributes:
+        gains: Of each value, about 1.
+        leak: How a common-mode voltage shows in each value, where the protocol reveals it.
+        distortion: How far the gains spread beyond an instrument's usual errors: 0 for a flat
+            tank, and about 0.8 for a chest.
+        living: Whether the reference is far from any empty tank, flat or tall, as a chest is.
+    """
+
+    gains: np.ndarray
+    leak: np.ndarray | None
+    distortion: float
+    living: bool
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Calibration(Channels):
+    """What turns a ring's volts into the changes that a model was trained on.
 
     Attributes:
         ring: The instrument, with the contact impedances found.
         conductance: Sheet conductance of the background, in S.
-        gains: Of each value, about 1.
-        leak: How a common-mode voltage shows in each value, where the protocol reveals it.
         baseline: The frame of no change, in V: the reference, or else the homogeneous disk.
         absolute: Whether there was no reference.
-        distortion: How far the gains spread beyond an instrument's usual errors: 0 for a flat
-            round tank, and about 0.8 for a chest.
-        living: Whether the reference is far from any round tank, flat or tall, as a chest is.
     """
 
     ring: Ring
     conductance: float
-    gains: np.ndarray
-    leak: np.ndarray | None
     baseline: np.ndarray
     absolute: bool
-    distortion: float
-    living: bool
 
     def changes(self, voltages: np.ndarray) -> np.ndarray:
         """Frames in V → changes in the units of `Ring`; NaN where a value is missing."""
@@ -137,24 +146,18 @@ def _shape_gains(residual: np.ndarray, model: np.ndarray, used: np.ndarray) -> n
     return 1 + share * model * residual / (model**2 + 0.03 * floor)
 
 
-def calibrate(instrument: Instrument, frame: np.ndarray, *, absolute: bool) -> Calibration:
-    """Calibrate on a reference or, if `absolute`, on the frame to be imaged.
+def fit_channels(
+    protocol: Protocol, frame: np.ndarray, homogeneous: np.ndarray, *, absolute: bool
+) -> Channels:
+    """Compare a frame with that of the homogeneous body at the best background, both in V.
 
-    Gains cannot be told from the body in the latter, so they stay 1.
+    Gains cannot be told from the body if the frame is the one to be imaged (`absolute`), so they
+    then stay 1.
     """
-    protocol, live = instrument.protocol, np.isfinite(frame)
-    if live.sum() < LEAST_VALUES:
-        raise TooFewValuesError
-    norms, used = Ring(instrument.electrodes, protocol, 0).norms, trusted_values(protocol, live)
-    values = np.where(live, frame, 0) / norms
-    ring = _fit_contact(instrument, values, live)
-    resistance = _slope(values[used], ring.homogeneous[used])
-    if not resistance > 0:
-        raise InputError(
-            f"The voltages do not look like those of {instrument.name}. "
-            "Run `calderon inspect` on the file, and name the right instrument."
-        )
-    values, model = values * used / resistance, ring.homogeneous * used
+    norms = np.linalg.norm(protocol.currents, axis=1) * np.linalg.norm(protocol.meters, axis=1)
+    used = trusted_values(protocol, np.isfinite(frame))
+    unit = norms * np.abs(homogeneous / norms).max()
+    values, model = (np.where(used, volts, 0) / unit for volts in (frame, homogeneous))
     leak = _leak_from_superposition(protocol, frame, used) if is_redundant(protocol) else None
 
     gains = np.ones(protocol.size)
@@ -173,13 +176,33 @@ def calibrate(instrument: Instrument, frame: np.ndarray, *, absolute: bool) -> C
         gains = gains * shape.clip(0.15, 5)
     spread = float(np.sqrt(max(np.log(gains[used]).var() - _USUAL_GAINS**2, 0)))
     living = not (absolute or is_tank(protocol, lopsidedness(values[None, used], model[used])[0]))
+    return Channels(
+        gains=gains,
+        leak=None if leak is None else leak / gains,
+        distortion=_COHERENT * spread,
+        living=living,
+    )
+
+
+def calibrate(instrument: Instrument, frame: np.ndarray, *, absolute: bool) -> Calibration:
+    """Calibrate a ring on a reference or, if `absolute`, on the frame to be imaged."""
+    protocol, live = instrument.protocol, np.isfinite(frame)
+    if live.sum() < LEAST_VALUES:
+        raise TooFewValuesError
+    norms, used = Ring(instrument.electrodes, protocol, 0).norms, trusted_values(protocol, live)
+    values = np.where(live, frame, 0) / norms
+    ring = _fit_contact(instrument, values, live)
+    resistance = _slope(values[used], ring.homogeneous[used])
+    if not resistance > 0:
+        raise InputError(
+            f"The voltages do not look like those of {instrument.name}. "
+            "Run `calderon inspect` on the file, and name the right instrument."
+        )
+    homogeneous = ring.homogeneous * norms * resistance
     return Calibration(
         ring=ring,
         conductance=1 / resistance,
-        gains=gains,
-        leak=None if leak is None else leak / gains,
-        baseline=ring.homogeneous * norms * resistance if absolute else frame,
+        baseline=homogeneous if absolute else frame,
         absolute=absolute,
-        distortion=_COHERENT * spread,
-        living=living,
+        **vars(fit_channels(protocol, frame, homogeneous, absolute=absolute)),
     )

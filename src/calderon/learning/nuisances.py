@@ -31,8 +31,13 @@ def _distortion(rng: np.random.Generator, ring: Ring, values: np.ndarray) -> np.
     return 0.5 * values * smooth + relative * (0.35 * rough + 0.05 * movement)
 
 
-def measure(rng: np.random.Generator, setup: Setup, changes: np.ndarray) -> np.ndarray:
-    """Values less their baseline, for bodies with R(γ) - R(1) = `changes`, with fresh errors."""
+def measure(
+    rng: np.random.Generator, setup: Setup, changes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Values less their baseline, for bodies with R(γ) - R(1) = `changes`, with fresh errors.
+
+    Also the relative drift of each frame's background resistance.
+    """
     ring, count = setup.actual, len(changes)
     (currents, drive), (meters, meter) = (
         ring.protocol.distinct_currents,
@@ -67,7 +72,8 @@ def measure(rng: np.random.Generator, setup: Setup, changes: np.ndarray) -> np.n
         values += errors(0.003, 3) @ ring.values(np.exp(-apart / ranges))
     else:  # The instrument drifts a little between the reference and the frame.
         values += ring.homogeneous * gains(0.0002)
-    values += ring.homogeneous * errors(0.02, 1).clip(-0.3, 0.3) * (not setup.living)
+    drift = errors(0.02, 1).clip(-0.3, 0.3) * (not setup.living)
+    values += ring.homogeneous * drift
     values += errors(0.003, electrodes) * ring.electrodes.widths @ ring.contact_effects
     if setup.leak is not None:
         direction = setup.leak / setup.leak.std() + errors(0.1, len(meters))[:, meter]
@@ -75,4 +81,4 @@ def measure(rng: np.random.Generator, setup: Setup, changes: np.ndarray) -> np.n
             0.005 if setup.absolute else 0.0003, 1
         )
         values += direction * common_mode[:, drive]
-    return values
+    return values, drift[:, 0]

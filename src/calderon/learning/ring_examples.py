@@ -1,5 +1,6 @@
 """Training batches for models that take electrode voltages."""
 
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
@@ -69,10 +70,11 @@ class RingExamples:
             setup, encoder = self._setup(int(index))
             changes, logs = self._bodies.draw(rng, count)
             kept = (rng.random((count, 1, 1)) > _EMPTY_SHARE).astype(np.float32)
-            values, logs = measure(rng, setup, kept * changes), kept * logs
+            (values, drift), logs = measure(rng, setup, kept * changes), kept * logs
             if setup.living:
                 # A living body changes little. To first order, data is linear in (γ - 1)/(γ + 1).
                 faint = log_uniforms(rng, 0.02, 1, count).astype(np.float32)[:, None]
                 values, logs = faint * values, 2 * np.arctanh(faint[..., None] * np.tanh(logs / 2))
-            parts.append((encoder(values), logs))
+            encoding = encoder(values)  # Against the true background, so that this is always 1.
+            parts.append((replace(encoding, background=encoding.background * (1 + drift)), logs))
         return parts
