@@ -4,61 +4,21 @@ import time
 from dataclasses import replace
 from os import PathLike as OsPath
 from pathlib import Path
+from typing import Any
 
-import torch
-
-from calderon.api.sources import Prior, Simulation, conductivities, draws, is_sampled
-from calderon.data.instruments import instrument_to_json, load_instrument
-from calderon.data.lazy import mapped, spaced
-from calderon.data.measurement import Frames, NtdData
-from calderon.data.read import read, read_conductivity
-from calderon.data.truth import holds
-from calderon.geometry.grids import PIXELS
+from calderon.api.job import Job
+from calderon.api.sources import Prior, Simulation
+from calderon.api.trainers import train_fno, train_polar
+from calderon.data.instruments import load_instrument
+from calderon.forward.noise import check_level
 from calderon.geometry.instrument import Instrument
-from calderon.inverse.model import Model
-from calderon.inverse.spectrum import MODES
-from calderon.learning.bodies import gather_bodies
-from calderon.learning.loop import Schedule
-from calderon.learning.pairing import is_clean, paired
-from calderon.learning.recipe import MAX_BODIES, suited_recipe
-from calderon.learning.training import fit_model
+from calderon.inverse.devices import choose_device
+from calderon.learning.ranks import is_first, joined
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike, check_output
-from calderon.runtime.fingerprint import fingerprint
 from calderon.runtime.progress import Progress, silent
 
-NTD_MINUTES, RING_MINUTES = 0.7, 2.5
-
-
-def _device(name: str | None) -> torch.device:
-    if name is None:
-        return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if name == "cpu" or (
-        name in ("cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count())))
-        and torch.cuda.is_available()
-    ):
-        return torch.device(name)
-    raise InputError(
-        f"There is no device {name!r} here. Use 'cpu', or 'cuda' where there is a GPU."
-    )
-
-
-def _dataset(data: Simulation | PathLike) -> tuple[Frames, Frames | None]:
-    """The images, and their matrices if those are clean and have enough modes to train on."""
-    if isinstance(data, Simulation):
-        images, measured = data.conductivity, data.data
-    elif holds(data, "ntd", "kernel", "ntd_array"):
-        images, measured = read_conductivity(data), read(data)
-    else:
-        return read_conductivity(data), None
-    if not isinstance(measured, NtdData):
-        return images, None
-    if len(measured) != images.shape[0]:
-        raise InputError(
-            f"The data has {len(measured)} matrices but {images.shape[0]} images. Give as many."
-        )
-    usable = measured.n_modes >= MODES and is_clean(measured)
-    return paired(images, measured), measured.ntd if usable else None
+_TRAINERS = {"polar": train_polar, "fno": train_fno}
 
 
 def train(
@@ -70,17 +30,22 @@ def train(
     architecture: str = "polar",
     minutes: float | None = None,
     steps: int | None = None,
+    epochs: int | None = None,
     count: int | None = None,
     hidden_channels: int | None = None,
     depth: int | None = None,
     n_modes: int | None = None,
     batch: int | None = None,
+    noise: float | None = None,
+    pixels: int | None = None,
     seed: int = 0,
     device: str | None = None,
     output: PathLike | None = None,
     progress: Progress = silent,
-) -> Model:
+) -> Any:
     """Train a model for all noise levels and backgrounds, on simulation alone.
+
+    Under `torchrun`, the processes share the simulation and each batch, and the first one writes.
 
     Args:
         prior: A prior's name; a function from a NumPy generator to an image; or images, as a
@@ -89,83 +54,68 @@ def train(
         instrument: A built-in name or a TOML file; without one, the model takes NtD matrices.
         any_ring: Train for every usual protocol and electrode width, on rings with as many
             electrodes as the instrument or down to half as many.
-        architecture: 'polar' is the only one.
+        architecture: 'polar', or 'fno' for the EIT paper's network and recipe.
         minutes: The budget, simulation included: 0.7 by default, and 2.5 with an instrument.
+            For the FNO it is an hour on a CPU, and the paper's 250 epochs on a GPU.
         steps: A budget in steps, which makes the result independent of the machine's speed.
+        epochs: A budget in passes over the bodies, for the FNO.
         count: Bodies to train on. This and the next four suit the budget by default.
         hidden_channels: Width of the network.
         depth: Its layers.
         n_modes: Its angular frequencies, up to 32.
         batch: Bodies in a step.
+        noise: The one level to train NtD models at: by default 0.03 for the FNO, and all
+            levels for the polar operator.
+        pixels: The resolution that the FNO trains at; 128 by default.
         seed: Of the bodies, the first weights and the noise.
         device: 'cpu' or 'cuda'; by default a GPU if there is one.
         output: The safetensors file to write. Checkpoints lie beside it, and the same call
             resumes from them after a kill.
         progress: Told of each batch and step.
     """
-    started = time.monotonic()
-    if architecture != "polar":
-        raise InputError(f"There is no architecture {architecture!r}. Use 'polar'.")
-    if minutes is not None and steps is not None:
-        raise InputError("Give the budget in minutes or in steps, not in both.")
+    if architecture not in _TRAINERS:
+        raise InputError(f"There is no architecture {architecture!r}. Use 'polar' or 'fno'.")
+    if sum(budget is not None for budget in (minutes, steps, epochs)) > 1:
+        raise InputError("Give the budget in minutes, in steps or in epochs, not in two of them.")
     ring = None if instrument is None else load_instrument(instrument)
     if any_ring and ring is None:
         raise InputError("Training for any ring needs an instrument, for its number of electrodes.")
-    if minutes is None:
-        minutes = RING_MINUTES if ring else NTD_MINUTES
-    recipe = suited_recipe(
-        Schedule(steps=steps, seconds=60 * minutes),
-        ring,
-        seed=seed,
-        count=count,
-        width=hidden_channels,
-        depth=depth,
-        n_modes=n_modes,
-        batch=batch,
-    )
-    path, processor = None if output is None else check_output(output), _device(device)
-
-    ntd = None
     if ring and prior is None and data is None:
         prior = "broad"
-    if data is not None and prior is None:
-        images, ntd = _dataset(data)
-    elif prior is None or data is not None:
+    if (prior is None) == (data is None):
         raise InputError("Give either a prior or a dataset to train on.")
-    elif is_sampled(prior):
-        images, count = draws(prior, recipe.count, seed, PIXELS, "training"), None
-    else:
-        assert not callable(prior)
-        images = conductivities(prior)
-    if count is not None:
-        images = mapped(images, lambda block: block, range(min(count, images.shape[0])))
-    if images.shape[0] > MAX_BODIES:
-        raise InputError(f"Training holds at most {MAX_BODIES:,} bodies in memory. Give a count.")
-
-    checkpoint = None
-    if path:
-        settings = recipe, ring and instrument_to_json(ring), any_ring, images.shape
-        name = fingerprint(settings, [spaced(images, 16)])
-        checkpoint = path.with_name(f"{path.name}.{name}.checkpoint")
-    bodies = gather_bodies(
-        images, ntd, angles=recipe.angles, rings=recipe.rings, cells=recipe.cells, progress=progress
-    )
-    seconds = recipe.schedule.seconds
-    left = max(seconds - (time.monotonic() - started), seconds / 2)
-    model = fit_model(
-        bodies,
-        replace(recipe, schedule=replace(recipe.schedule, seconds=left)),
-        instrument=ring,
-        any_ring=any_ring,
-        device=processor,
-        checkpoint=checkpoint,
-        progress=progress,
-    )
-    model.network.cpu()
-    source = prior if data is None else data
-    model.training["prior"] = Path(source).name if isinstance(source, str | OsPath) else "custom"
-    if path and checkpoint:
-        model = replace(model, name=path.stem)
-        model.save(path)
-        checkpoint.unlink(missing_ok=True)
+    path = None if output is None else check_output(output)
+    with joined(choose_device(device)) as processor:
+        job = Job(
+            prior=prior,
+            data=data,
+            instrument=ring,
+            any_ring=any_ring,
+            minutes=minutes,
+            steps=steps,
+            epochs=epochs,
+            count=count,
+            width=hidden_channels,
+            depth=depth,
+            n_modes=n_modes,
+            batch=batch,
+            noise=noise and check_level(noise),
+            pixels=pixels,
+            seed=seed,
+            device=processor,
+            output=path,
+            progress=progress if is_first() else silent,
+            started=time.monotonic(),
+        )
+        model, checkpoint = _TRAINERS[architecture](job)
+        model.network.cpu()
+        source = prior if data is None else data
+        model.training["prior"] = (
+            Path(source).name if isinstance(source, str | OsPath) else "custom"
+        )
+        if path and checkpoint:
+            model = replace(model, name=path.stem)
+            if is_first():
+                model.save(path)
+                checkpoint.unlink(missing_ok=True)
     return model

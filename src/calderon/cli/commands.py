@@ -185,14 +185,17 @@ def train(
     data: Path | None = None,
     instrument: str | None = None,
     any_ring: bool = False,
-    architecture: Literal["polar"] = "polar",
+    architecture: Literal["polar", "fno"] = "polar",
     minutes: float | None = None,
     steps: int | None = None,
+    epochs: int | None = None,
     count: Annotated[int | None, Parameter(alias="-n")] = None,
     width: int | None = None,
     depth: int | None = None,
     modes: int | None = None,
     batch: int | None = None,
+    noise: float | None = None,
+    pixels: int | None = None,
     seed: int = 0,
     device: str | None = None,
     output: OptionalOutput = None,
@@ -204,14 +207,18 @@ def train(
         data: A dataset, in place of a prior.
         instrument: A built-in name or a TOML file. Without one, the model takes NtD matrices.
         any_ring: Train for all usual protocols, on rings of up to the instrument's electrodes.
-        architecture: Of the network.
-        minutes: The budget, simulation included: 0.7 by default, and 2.5 with an instrument.
+        architecture: Our polar operator, or the EIT paper's FNO with its recipe.
+        minutes: The budget, simulation included: 0.7 by default, 2.5 with an instrument,
+            and 60 for the FNO.
         steps: A budget in steps, which gives the same model at any machine speed.
+        epochs: A budget in passes over the bodies, for the FNO.
         count: Bodies to train on. This and the next four suit the budget by default.
         width: Channels of the network.
         depth: Its layers.
         modes: Its angular frequencies, up to 32.
         batch: Bodies in a step.
+        noise: One level to train at. By default 0.03 for the FNO, and otherwise all levels.
+        pixels: The resolution that the FNO trains at; 128 by default.
         seed: Of the bodies, the first weights and the noise.
         device: cpu or cuda. By default, a GPU if there is one.
         output: The safetensors file to write. By default, a new one in this folder.
@@ -227,11 +234,14 @@ def train(
             architecture=architecture,
             minutes=minutes,
             steps=steps,
+            epochs=epochs,
             count=count,
             hidden_channels=width,
             depth=depth,
             n_modes=modes,
             batch=batch,
+            noise=noise,
+            pixels=pixels,
             seed=seed,
             device=device,
             output=output,
@@ -311,13 +321,35 @@ def inspect(
 
 
 @app.command
-def study(name: str, /, *, output: OptionalOutput = None) -> None:
+def study(
+    name: str,
+    /,
+    *,
+    size: Literal["quick", "paper"] | None = None,
+    architecture: Literal["polar", "fno"] | None = None,
+    prior: str | None = None,
+    data: Path | None = None,
+    output: Output = Path("calderon-study"),
+) -> None:
     """Run one of the papers' experiments, and write its plots and tables.
 
     Args:
-        name: factorization, no-go or semilinear.
-        output: The folder to write to.
+        name: Of the EIT paper: reconstructions, noise, sample-size, resolution, phantom, dbar.
+            Of the discretization paper: factorization, no-go, semilinear.
+        size: The default, quick, takes minutes on two cores.
+        architecture: Our polar operator, which is the default, or the EIT paper's FNO.
+        prior: shape, three-phase or lognormal, in place of all three.
+        data: Real measurements, for the comparison of methods.
+        output: The folder to write to. The same command resumes from it.
     """
     with progress_bar() as progress:
-        written = calderon.study(name, output or Path("calderon-study"), progress=progress)
+        written = calderon.study(
+            name,
+            output,
+            size=size,
+            architecture=architecture,
+            prior=prior,
+            data=data,
+            progress=progress,
+        )
     print("\n".join(f"Wrote {path}" for path in written))

@@ -1,5 +1,6 @@
 """Reconstructed images, with what is known of their worth."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,8 +13,25 @@ from calderon.geometry.instrument import Instrument
 
 PER_FRAME = (
     *("conductivity", "labels", "baseline", "misfit", "noise", "model"),
-    *("lower", "upper", "probabilities", "samples", "susceptivity"),
+    *("lower", "upper", "probabilities", "samples", "outside", "susceptivity"),
 )
+
+
+class OnDemand:
+    """An optional array that may be given as a function, which is called on first use."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __set__(self, frames: object, value: np.ndarray | Callable[[], np.ndarray] | None) -> None:
+        vars(frames)[self._name] = value
+
+    def __get__(self, frames: object, owner: type | None = None) -> np.ndarray | None:
+        if frames is None:
+            return None  # The field's default.
+        if callable(value := vars(frames)[self._name]):
+            value = vars(frames)[self._name] = value()
+        return value
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -33,6 +51,7 @@ class Frameset:
         lower, upper: The 90% interval of each pixel's conductivity, for learned images.
         probabilities: Of each label, shape (frames, 3, rows, columns), for models that segment.
         samples: Posterior draws, shape (frames, draws, rows, columns), if asked for.
+        outside: Whether each frame is unlike the data that its model was calibrated on.
         susceptivity: The imaginary part of the admittivity, if the data's phase was used.
         canvas: Where the pixels lie; None for the unit disk and the unit ball.
         instrument: None for NtD data.
@@ -47,10 +66,11 @@ class Frameset:
     misfit: np.ndarray
     noise: np.ndarray
     model: np.ndarray
-    lower: np.ndarray | None = None
-    upper: np.ndarray | None = None
-    probabilities: np.ndarray | None = None
+    lower: OnDemand = OnDemand()
+    upper: OnDemand = OnDemand()
+    probabilities: OnDemand = OnDemand()
     samples: np.ndarray | None = None
+    outside: np.ndarray | None = None
     susceptivity: np.ndarray | None = None
     canvas: Canvas | None = None
     instrument: Instrument | None = None

@@ -13,7 +13,7 @@ from calderon.runtime.tensors import Tensors, read_tensors, write_tensors
 
 FORMAT_VERSION = 1
 
-_HOMES = {"polar": ("model", "Model")}
+_HOMES = {"polar": ("model", "Model"), "fno": ("fno_model", "FnoModel")}
 """The module and class of each architecture. `build(name, description, tensors)` restores one."""
 
 Network = TypeVar("Network", bound=nn.Module)
@@ -31,14 +31,20 @@ class Trained(Protocol):
     def save(self, path: PathLike) -> None: ...
 
 
+def seeded(make: Callable[[], Network], seed: int) -> Network:
+    """A new network, made without touching the user's random stream."""
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        return make()
+
+
 def weights_of(network: nn.Module, prefix: str = "") -> Tensors:
     return {prefix + name: value.cpu().numpy() for name, value in network.state_dict().items()}
 
 
 def restored(make: Callable[[], Network], weights: Tensors) -> Network:
     """A network with stored weights. Check its sizes against them first: `make` allocates."""
-    with torch.random.fork_rng(devices=[]):
-        network = make()
+    network = seeded(make, 0)
     network.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
     return network.eval()
 

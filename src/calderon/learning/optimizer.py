@@ -1,9 +1,9 @@
-"""Muon for the hidden matrices and Adam for the rest, with all state as named tensors."""
+"""Optimizers whose whole state is named tensors, so that a checkpoint needs no pickle."""
 
 from collections import defaultdict
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 
 def _orthogonalise(matrices: Tensor) -> Tensor:
@@ -16,31 +16,52 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return x
 
 
-class Optimizer:
-    """Single-precision Muon: PyTorch's own works in bfloat16, which most CPUs emulate slowly."""
+class AdamW:
+    """Adam with decoupled weight decay."""
 
-    def __init__(self, network: nn.Module, decay: float) -> None:
-        self._decay = decay
-        self._hidden: dict[tuple[int, ...], list[tuple[str, Tensor]]] = defaultdict(list)
-        self._rest: list[tuple[str, Tensor]] = []
-        self.state: dict[str, Tensor] = {}
-        for name, weight in network.named_parameters():
-            self.state[f"mean.{name}"] = torch.zeros_like(weight)
-            if weight.ndim == 2 and name.startswith("layers."):
-                self._hidden[tuple(sorted(weight.shape))].append((name, weight))
-            else:
-                self._rest.append((name, weight))
-                self.state[f"square.{name}"] = torch.zeros_like(weight)
+    def __init__(
+        self, weights: dict[str, Tensor], decay: float, memory: float = 0.999, floor: float = 1e-8
+    ) -> None:
+        self._weights, self._decay, self._memory, self._floor = weights, decay, memory, floor
+        self.state = {
+            f"{moment}.{name}": torch.zeros_like(weight)
+            for name, weight in weights.items()
+            for moment in ("mean", "square")
+        }
 
     @torch.no_grad()
     def step(self, rate: float, step: int) -> None:
         """Update from the gradients; `step` counts from 0."""
-        corrected = rate * (1 - 0.98 ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
-        for name, weight in self._rest:
+        corrected = rate * (1 - self._memory ** (step + 1)) ** 0.5 / (1 - 0.9 ** (step + 1))
+        for name, weight in self._weights.items():
             assert weight.grad is not None
             mean = self.state[f"mean.{name}"].lerp_(weight.grad, 0.1)
-            square = self.state[f"square.{name}"].lerp_(weight.grad.square(), 0.02)
-            weight.addcdiv_(mean, square.sqrt().add_(1e-10), value=-corrected)
+            square = self.state[f"square.{name}"].lerp_(weight.grad.square(), 1 - self._memory)
+            if self._decay:
+                weight.mul_(1 - rate * self._decay)
+            weight.addcdiv_(mean, square.sqrt().add_(self._floor), value=-corrected)
+
+
+class Muon:
+    """Muon for the matrices of `layers`, and Adam for the rest.
+
+    PyTorch's own Muon works in bfloat16, which most CPUs emulate slowly.
+    """
+
+    def __init__(self, weights: dict[str, Tensor], decay: float) -> None:
+        hidden = {n: w for n, w in weights.items() if w.ndim == 2 and n.startswith("layers.")}
+        rest = {name: weight for name, weight in weights.items() if name not in hidden}
+        self._decay, self._adam = decay, AdamW(rest, 0, memory=0.98, floor=1e-10)
+        self._hidden: dict[tuple[int, ...], list[tuple[str, Tensor]]] = defaultdict(list)
+        self.state = dict(self._adam.state)
+        for name, weight in hidden.items():
+            self.state[f"mean.{name}"] = torch.zeros_like(weight)
+            self._hidden[tuple(sorted(weight.shape))].append((name, weight))
+
+    @torch.no_grad()
+    def step(self, rate: float, step: int) -> None:
+        """Update from the gradients; `step` counts from 0."""
+        self._adam.step(rate, step)
         for (short, long), group in self._hidden.items():
             directions = []
             for name, weight in group:
