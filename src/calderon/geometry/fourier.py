@@ -2,6 +2,8 @@
 
 import numpy as np
 
+from calderon.runtime.errors import InputError
+
 
 def frequencies(n_modes: int) -> np.ndarray:
     """The frequency of each basis function: 1 … J for the cosines, then again for the sines."""
@@ -48,10 +50,104 @@ def kernel_from_ntd(ntd: np.ndarray, size: int) -> np.ndarray:
 
 
 def ntd_from_kernel(kernel: np.ndarray, n_modes: int) -> np.ndarray:
-    """Invert `kernel_from_ntd`, for `n_modes` below half the kernel's size."""
+    """R = (2π/size)² Φᵀ κ Φ, the inverse of `kernel_from_ntd`, for `n_modes` below size/2.
+
+    Example:
+        A constant is no part of the operator, whose currents and voltages have mean zero:
+
+        >>> ntd_from_kernel(kernel_from_ntd(unit_ntd(2), 8) + 7, 2).diagonal().round(6)
+        array([1. , 0.5, 1. , 0.5])
+    """
     size = kernel.shape[-1]
+    if kernel.shape[-2:] != (size, size) or not 0 < 2 * n_modes < size:
+        raise InputError(
+            f"A kernel of shape {kernel.shape} does not hold {n_modes} modes. "
+            "Give a square kernel with more than two points for each mode."
+        )
     weighted = basis(2 * np.pi * np.arange(size) / size, n_modes) * (2 * np.pi / size)
     return weighted.T @ kernel @ weighted
+
+
+def kernel_distance(kernel: np.ndarray, other: np.ndarray | float = 0.0) -> np.ndarray:
+    """‖κ - κ'‖ in L² of the torus, for kernels (..., size, size). It equals ‖R - R'‖_F.
+
+    Example:
+        The unit disk has ‖κ‖² = 2 Σ 1/j², which tends to π²/3:
+
+        >>> print(np.round(kernel_distance(kernel_from_ntd(unit_ntd(2), 8)) ** 2, 6))
+        2.5
+    """
+    return np.linalg.norm(kernel - other, axis=(-2, -1)) * (2 * np.pi / kernel.shape[-1])
+
+
+def _check_matrices(matrices: np.ndarray) -> int:
+    """J of matrices (..., 2J, 2J)."""
+    shape = matrices.shape
+    if len(shape) < 2 or shape[-1] != shape[-2] or shape[-1] % 2 or not np.isfinite(matrices).all():
+        raise InputError(
+            f"An array of shape {shape} is not a boundary map. Give finite matrices (..., 2J, 2J)."
+        )
+    return shape[-1] // 2
+
+
+def dtn_from_ntd(ntd: np.ndarray) -> np.ndarray:
+    """The Dirichlet-to-Neumann matrices Λ = R⁻¹, on functions of mean zero; (..., 2J, 2J).
+
+    Example:
+        >>> dtn_from_ntd(unit_ntd(2) / 3).diagonal()
+        array([3., 6., 3., 6.])
+    """
+    _check_matrices(ntd)
+    try:
+        return np.linalg.inv(ntd)
+    except np.linalg.LinAlgError:
+        raise InputError(
+            "The matrix is singular. Leave out the constant, and any mode that was not measured."
+        ) from None
+
+
+def ntd_from_dtn(dtn: np.ndarray) -> np.ndarray:
+    """The Neumann-to-Dirichlet matrices R = Λ⁻¹.
+
+    Example:
+        >>> ntd_from_dtn(np.diag([1.0, 2, 1, 2])).diagonal()
+        array([1. , 0.5, 1. , 0.5])
+    """
+    return dtn_from_ntd(dtn)
+
+
+def operator_norm(matrix: np.ndarray, source: float, target: float) -> np.ndarray:
+    """The norm of matrices (..., 2J, 2J) as maps from H^source to H^target of the circle.
+
+    ‖f‖² = Σ (1 + j²)^s f_j² in H^s. NtD maps go from -1/2 to 1/2, and DtN maps back.
+
+    Example:
+        The first mode sets the unit disk's norm, √2 · 1:
+
+        >>> print(operator_norm(unit_ntd(8), -0.5, 0.5).round(4))
+        1.4142
+    """
+    weights = np.sqrt(1.0 + frequencies(_check_matrices(matrix)) ** 2)
+    return np.linalg.matrix_norm(weights[:, None] ** target * matrix / weights**source, ord=2)
+
+
+def smoothed_ntd(ntd: np.ndarray, eigenvalues: np.ndarray, order: float) -> np.ndarray:
+    """R C^(order/2) with C = (1 - Δ)⁻¹, which has a square-integrable kernel in any dimension d.
+
+    Args:
+        ntd: Matrices in an eigenbasis of the boundary's Laplacian.
+        eigenvalues: Of -Δ, one for each column: j² on the circle, l(l + 1) on the sphere.
+        order: Above (d - 3)/2; so the disk needs no smoothing.
+
+    Example:
+        The unit ball has the eigenvalue 1/l for each of the 2l + 1 harmonics of degree l:
+
+        >>> degrees = np.repeat(np.arange(1, 21), np.arange(3, 43, 2))
+        >>> smooth = smoothed_ntd(np.diag(1 / degrees), degrees * (degrees + 1), 2)
+        >>> print(np.square(smooth).sum().round(4))
+        0.3656
+    """
+    return ntd * (1.0 + eigenvalues) ** (-order / 2)
 
 
 def turn(ntd: np.ndarray, angles: np.ndarray, mirrored: np.ndarray) -> np.ndarray:

@@ -1,0 +1,1 @@
+"""The regularized D-bar method."""
