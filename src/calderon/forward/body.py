@@ -83,7 +83,9 @@ class BodyModel:
 
         `contact` is one number, one for each electrode, or (samples, electrodes).
         """
-        return centred(self.schur(self._coefficients(conductivity, contact), threads=threads))
+        coefficients = self._coefficients(conductivity, contact)
+        solve = self.schur if len(coefficients) >= self.schur.lanes else self.schur.singly
+        return centred(solve(coefficients, threads=threads))
 
     def linearize(
         self,

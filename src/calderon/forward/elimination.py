@@ -7,10 +7,27 @@ unknowns are eliminated, and what remains waits on a stack for the parent front.
 import numba
 import numpy as np
 
-from calderon.forward.lanes import load, splat, store
+from calderon.forward.lanes import aligned, load, splat, store
 
 OVERHANG = 3
 """Rows past the end of a front that the register tiles read and write as scratch."""
+
+
+def workspace(fronts: np.ndarray, n_cells: int, dtype: np.dtype) -> list[np.ndarray]:
+    """The conductivities, front, lower factor and stack that `eliminate` works in."""
+    size, pivots, left, right = fronts[:, :4].T
+    padded, triangle = size + OVERHANG + 1, _row.py_func
+    largest = int(padded.max())
+    waiting = np.cumsum(triangle(size - pivots) - triangle(left) - triangle(right)).max()
+    lengths = (
+        n_cells + 1,
+        triangle(largest),
+        int((padded * pivots).max()) + 1,
+        int(waiting) + (OVERHANG + 1) * largest,
+    )
+    arrays = [aligned(length, dtype) for length in lengths]
+    arrays[0][:] = 1
+    return arrays
 
 
 @numba.njit(inline="always")
