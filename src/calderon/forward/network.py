@@ -10,7 +10,7 @@ from calderon.geometry.mesh import Mesh
 
 @dataclass(frozen=True, eq=False)
 class Network:
-    """The pairs of nodes that share a cell.
+    """The pairs of nodes that a cell joins.
 
     Attributes:
         ends: Node numbers, the lower first, shape (2, edges).
@@ -23,12 +23,14 @@ class Network:
     @classmethod
     def of(cls, mesh: Mesh) -> "Network":
         a, b = np.triu_indices(mesh.cells.shape[1], 1)
-        one, other = mesh.cells[:, a].astype(np.int64), mesh.cells[:, b]
-        keys = (np.minimum(one, other) * len(mesh.nodes) + np.maximum(one, other)).ravel()
+        weights = -mesh.stiffness[:, a, b]
+        cell, pair = np.nonzero(weights)
+        one, other = mesh.cells[cell, a[pair]].astype(np.int64), mesh.cells[cell, b[pair]]
+        keys = np.minimum(one, other) * len(mesh.nodes) + np.maximum(one, other)
         order = np.argsort(keys, kind="stable")
         keys = keys[order]
         starts = np.flatnonzero(np.diff(keys, prepend=-1))
-        rows = -mesh.stiffness[:, a, b].ravel()[order], order // len(a), np.r_[starts, len(keys)]
+        rows = weights[cell, pair][order], cell[order], np.r_[starts, len(keys)]
         return cls(
             np.stack(np.divmod(keys[starts], len(mesh.nodes))),
             sparse.csr_array(rows, shape=(len(starts), len(mesh.cells))),

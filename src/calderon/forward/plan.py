@@ -114,7 +114,7 @@ def make_plan(
         parts: What `dissect` gives.
         packed: Whether a front is its lower triangle row after row, or else its pivots' whole rows.
     """
-    (n_nodes, n_ports), unknowns = ports.shape, sum(ports.shape)
+    n_nodes, unknowns = ports.shape[0], sum(ports.shape)
     tree = _distinct(parts)
     tree = _distinct((tree >> np.arange(int(tree[-1]).bit_length())[:, None]).clip(1).ravel())
     home, parent, depth = (

@@ -7,6 +7,8 @@ from math import factorial
 import numpy as np
 from scipy.special import ellipj, ellipk
 
+from calderon.runtime.errors import InputError
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Mesh:
@@ -15,7 +17,7 @@ class Mesh:
     Attributes:
         nodes: Coordinates, shape (nodes, dimension).
         cells: Node numbers from 0, shape (cells, corners).
-        stiffness: ∫ ∇φ_a·∇φ_b over each cell, shape (cells, corners, corners).
+        stiffness: ∫ ∇φ_a·∇φ_b over each cell, shape (cells, corners, corners); each row sums to zero.
     """
 
     nodes: np.ndarray
@@ -64,19 +66,33 @@ def simplex_sizes(nodes: np.ndarray, simplices: np.ndarray) -> np.ndarray:
     edges = nodes[simplices[:, 1:]] - nodes[simplices[:, :1]]
     rank, dimension = edges.shape[1:]
     if rank == dimension:
-        return np.abs(np.linalg.det(edges)) / factorial(rank)
+        return np.abs((_cofactors(edges)[:, 0] * edges[:, 0]).sum(1)) / factorial(rank)
     return np.sqrt(np.abs(np.linalg.det(edges @ edges.mT))) / factorial(rank)
+
+
+def _cofactors(edges: np.ndarray) -> np.ndarray:
+    """Of many small matrices, on which LAPACK is slow."""
+    if edges.shape[1] == 2:
+        return edges[:, ::-1, ::-1] * [[1, -1], [-1, 1]]
+    if edges.shape[1] == 3:
+        return np.cross(np.roll(edges, -1, 1), np.roll(edges, -2, 1))
+    return np.linalg.inv(edges).mT * np.linalg.det(edges)[:, None, None]
 
 
 def simplex_mesh(nodes: np.ndarray, cells: np.ndarray) -> Mesh:
     """Linear elements on triangles or tetrahedra."""
-    dimension = nodes.shape[1]
     edges = nodes[cells[:, 1:]] - nodes[cells[:, :1]]
-    gradients = np.linalg.inv(edges)
-    gradients = np.concatenate([-gradients.sum(2, keepdims=True), gradients], axis=2)
-    volumes = np.abs(np.linalg.det(edges)) / np.prod(np.arange(1, dimension + 1))
-    stiffness = gradients.mT @ gradients * volumes[:, None, None]
-    return Mesh(nodes=nodes, cells=cells, stiffness=stiffness)
+    normals = _cofactors(edges)
+    spans = np.abs(np.einsum("cx,cx->c", normals[:, 0], edges[:, 0]))
+    if not (spans > 0).all():
+        flat = int((spans > 0).argmin())
+        raise InputError(
+            f"Cell {flat} (counted from 0), on nodes {cells[flat].tolist()}, has no size. "
+            "Take it out of the mesh, or move its nodes apart."
+        )
+    normals = np.concatenate([-np.einsum("cax->cx", normals)[:, None], normals], axis=1)
+    scaled = np.divide(normals.mT, spans[:, None, None] * factorial(nodes.shape[1]), order="C")
+    return Mesh(nodes=nodes, cells=cells, stiffness=normals @ scaled)
 
 
 def square_mesh(size: int) -> tuple[Mesh, np.ndarray]:
