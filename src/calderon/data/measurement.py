@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from calderon.data.ball import BallData
 from calderon.geometry.instrument import Instrument
 from calderon.runtime.errors import InputError
 
@@ -83,4 +84,5 @@ class ElectrodeData:
         return self.voltages.shape[0]
 
 
-Measurement = NtdData | ElectrodeData
+MatrixData = NtdData | BallData
+Measurement = MatrixData | ElectrodeData

@@ -9,7 +9,7 @@ import numpy as np
 
 from calderon.data.instruments import load_instrument
 from calderon.data.lazy import Array, blocks, mapped, settled
-from calderon.data.measurement import ElectrodeData, Frames, Measurement, NtdData
+from calderon.data.measurement import ElectrodeData, Frames, MatrixData, Measurement
 from calderon.data.readers.containers import BARE, numbers, open_container
 from calderon.data.readers.images import image_in_table, read_images
 from calderon.data.readers.matrices import read_matrices, recognise_matrices
@@ -61,11 +61,11 @@ def _table(path: Path, head: bytes) -> Table:
 
 def _nameless(
     array: Array, instrument: Instrument | None, names: list[str] | None, title: str
-) -> NtdData | Recording:
+) -> MatrixData | Recording:
     return recognise_matrices(array) or read_plain(array, instrument, names, title)
 
 
-def _contents(path: Path, instrument: Instrument | None) -> NtdData | Recording:
+def _contents(path: Path, instrument: Instrument | None) -> MatrixData | Recording:
     if path.is_dir():
         return read_sciospec(frame_files(path))
     head = first_bytes(path)
@@ -87,14 +87,16 @@ def _contents(path: Path, instrument: Instrument | None) -> NtdData | Recording:
     found = read_rpi_text(path, table.values) or _nameless(
         table.values, instrument, table.names, path.name
     )
-    return found if isinstance(found, NtdData) else replace(found, notes=table.notes + found.notes)
+    return (
+        found if isinstance(found, MatrixData) else replace(found, notes=table.notes + found.notes)
+    )
 
 
-def _open(path: PathLike, instrument: Instrument | None) -> NtdData | Recording:
+def _open(path: PathLike, instrument: Instrument | None) -> MatrixData | Recording:
     # Files may hold any number, and what overflows ends as NaN.
     with reading(path) as file, np.errstate(over="ignore", invalid="ignore"):
         found = _contents(file, instrument)
-        return found if isinstance(found, NtdData) else found.real()
+        return found if isinstance(found, MatrixData) else found.real()
 
 
 def _instrument(recording: Recording, given: Instrument | None) -> tuple[Instrument, list[str]]:
@@ -189,7 +191,7 @@ def read(
     """
     given = None if instrument is None else load_instrument(instrument)
     found = _open(path, given)
-    if isinstance(found, NtdData):
+    if isinstance(found, MatrixData):
         if reference is not None or given is not None:
             raise InputError(
                 f"{path} holds NtD matrices, which have no electrodes and need no reference. "
@@ -200,7 +202,7 @@ def read(
     number, other = _frame_number(reference), None
     if number is None and reference is not None and not isinstance(reference, int):
         other = _open(reference, given or found.instrument)
-        if isinstance(other, NtdData):
+        if isinstance(other, MatrixData):
             raise InputError(f"The reference {reference} holds NtD matrices. Give voltages.")
         if given is None and found.instrument is None and other.instrument is not None:
             given = other.instrument if other.values.shape[1] == found.values.shape[1] else None
@@ -231,8 +233,10 @@ def read(
     )
 
 
-def read_conductivity(path: PathLike) -> Frames:
+def read_conductivity(path: PathLike, dimension: int | None = None) -> Frames:
     """Images (frames, rows, columns) over [-1, 1]², in rows of increasing y.
+
+    Volumes gain an axis of slices. Three axes are one volume if the file or `dimension` says 3.
 
     Raises:
         InputError: If the file holds no image, or coordinates that do not suit it.
@@ -242,4 +246,4 @@ def read_conductivity(path: PathLike) -> Frames:
         variables = open_container(file, head)
         if variables is None:
             variables = image_in_table(_table(file, head).values)
-        return read_images(variables)
+        return read_images(variables, dimension)

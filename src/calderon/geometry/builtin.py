@@ -156,8 +156,6 @@ def _belt(shape: str, count: int) -> Outline:
     points = named_outline(shape, 0.34)
     widths = np.full(count, polygon.stations(points)[-1] / count / 3)
     centres = evenly(points, count, np.pi / 2, clockwise=True)
-    if shape == "rectangle":  # Half a step on, no electrode is bent round a corner.
-        centres -= 1.5 * widths
     return Outline(points=points, centres=centres, widths=widths, unit="m")
 
 

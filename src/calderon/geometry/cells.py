@@ -58,7 +58,9 @@ def _section(
     return nodes, cells, [sides[own] for own in covered]
 
 
-def _flat(body: Outline, cells: int) -> ElectrodeMesh:
+def flat_mesh(body: Outline, cells: int) -> tuple[ElectrodeMesh, int]:
+    """A mesh, and how many of its first nodes make up the rim, which they run round in order."""
+
     def seed(size: float) -> tuple[tuple[np.ndarray, np.ndarray], int]:
         grading = meshing.sizes(min(size, body.radius / 3), body.radius, body.widths.min())
         marks, inner = meshing.seeds(body.points, _edges(body.centres, body.widths), grading)
@@ -66,7 +68,8 @@ def _flat(body: Outline, cells: int) -> ElectrodeMesh:
 
     seeds = _sized(seed, 4.4 * body.radius / cells**0.5, cells, 2)
     nodes, triangles, electrodes = _section(body, seeds)
-    return ElectrodeMesh(nodes, triangles, tuple(electrodes))
+    # Euler's formula counts the nodes of the rim.
+    return ElectrodeMesh(nodes, triangles, tuple(electrodes)), 2 * len(nodes) - len(triangles) - 2
 
 
 def _upright(body: Prism, cells: int) -> ElectrodeMesh:
@@ -110,13 +113,13 @@ def _refined(mesh: ElectrodeMesh, cells: int) -> ElectrodeMesh:
 @lru_cache(4)
 def _mesh(body: Body | Electrodes, cells: int) -> ElectrodeMesh:
     if isinstance(body, Electrodes):
-        return _flat(disk_outline(body), cells)
+        return flat_mesh(disk_outline(body), cells)[0]
     if isinstance(body, Prism):
         return _upright(body, cells)
     if isinstance(body, Meshed) and body.outline is None:
         return _refined(body.mesh, cells)
     assert body.outline
-    return _flat(body.outline, cells)
+    return flat_mesh(body.outline, cells)[0]
 
 
 def mesh_of(instrument: Instrument, cells: int | None = None) -> ElectrodeMesh:

@@ -88,6 +88,12 @@ class Electrodes:
     def count(self) -> int:
         return self.centres.size
 
+    @property
+    def gaps(self) -> np.ndarray:
+        """The angle between each electrode and the nearer of its neighbours."""
+        apart = np.abs((self.centres[:, None] - self.centres + np.pi) % (2 * np.pi) - np.pi)
+        return (apart + 9 * np.eye(self.count) - (self.widths[:, None] + self.widths) / 2).min(1)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Protocol:

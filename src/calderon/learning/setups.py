@@ -7,6 +7,7 @@ import numpy as np
 from calderon.forward.ring import Ring
 from calderon.geometry.instrument import Electrodes, Instrument, Protocol, dipoles
 from calderon.inverse.calibration import CONTACT_RANGE, UNSEEN_CONTACT, is_redundant
+from calderon.inverse.conformal import on_disk
 from calderon.inverse.model import Rings
 from calderon.runtime.chance import log_uniform, log_uniforms
 
@@ -74,25 +75,71 @@ def _live(rng: np.random.Generator, protocol: Protocol, whole_share: float) -> n
 def _misplaced(rng: np.random.Generator, electrodes: Electrodes) -> Electrodes:
     """The electrodes a little off their places and sizes, but still apart."""
     centres, widths, count = electrodes.centres, electrodes.widths, electrodes.count
-    apart = np.abs((centres[:, None] - centres + np.pi) % (2 * np.pi) - np.pi) + 9 * np.eye(count)
-    room = 0.3 * (apart - (widths[:, None] + widths) / 2).min()
+    room = 0.3 * electrodes.gaps.min()
     shifts = rng.normal(0, log_uniform(rng, 0.001, 0.01), count).clip(-room, room)
     errors = rng.normal(0, 1) + rng.normal(0, 0.4, count)
     growth = (widths * (errors * log_uniform(rng, 0.005, 0.1)).clip(-0.5, 0.5)).clip(-room, room)
     return Electrodes(centres=centres + shifts, widths=widths + growth)
 
 
+def _mismapped(rng: np.random.Generator, electrodes: Electrodes) -> Electrodes:
+    """A body's electrodes on the disk, if they have slipped and its outline is wrong.
+
+    A wrong outline moves them too, but smoothly.
+    """
+    centres, widths = electrodes.centres, electrodes.widths
+    orders = np.arange(2, 6)
+    waves = rng.normal(0, log_uniform(rng, 0.004, 0.05), (4, 2)) @ [1, 1j] * 2 / orders
+    terms = waves * np.exp(1j * np.outer(centres, orders))
+    gaps = electrodes.gaps
+    room = 0.25 * np.minimum(gaps, widths)
+    slips = rng.normal(0, log_uniform(rng, 0.01, 0.13), len(centres)) * (gaps + widths)
+    return Electrodes(
+        centres=centres + (terms.real.sum(1) + slips).clip(-0.35 * gaps, 0.35 * gaps),
+        widths=widths - (terms.imag @ orders * widths).clip(-room, room),
+    )
+
+
+def _body_setup(
+    rng: np.random.Generator, electrodes: Electrodes, protocol: Protocol, smooth: bool
+) -> Setup:
+    """Of a body mapped onto the disk. A reference shows where its electrodes really are."""
+    absolute, mapped = rng.random() < 0.5, _mismapped(rng, electrodes)
+    live, (meters, meter) = _live(rng, protocol, whole_share=0.8), protocol.distinct_meters
+    contact, found = _contacts(rng, electrodes.count)
+    living = not absolute and rng.random() < (0.85 if smooth else 0.08)
+    distorted = not absolute and rng.random() < 0.25
+    return Setup(
+        believed=Ring(
+            electrodes if absolute else mapped,
+            protocol,
+            found if protocol.on_driven[live].any() else UNSEEN_CONTACT,
+        ),
+        actual=Ring(_misplaced(rng, mapped), protocol, contact),
+        live=live,
+        leak=rng.standard_t(2, len(meters))[meter] if is_redundant(protocol) else None,
+        absolute=absolute,
+        distortion=rng.uniform(0.2, 0.9) if living else log_uniform(rng, 0.03, 0.6) * distorted,
+        living=living,
+    )
+
+
+def _contacts(rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """As they are, and as calibration would find them."""
+    contact = log_uniform(rng, CONTACT_RANGE[0], 0.1) * log_uniforms(rng, 0.7, 1.4, count)
+    return contact, contact * log_uniforms(rng, 0.7, 1.4, count) * log_uniform(rng, 0.5, 2)
+
+
 def random_setup(rng: np.random.Generator, instrument: Instrument, rings: Rings) -> Setup:
     """One of the instrument's, or of any ring's if `rings` names no single instrument."""
+    if instrument.body:
+        return _body_setup(rng, on_disk(instrument).electrodes, instrument.protocol, rings.living)
     own = rings.ranks is not None
     electrodes, protocol = (
         (instrument.electrodes, instrument.protocol) if own else _any_ring(rng, rings)
     )
     live = _live(rng, protocol, whole_share=0.15 if own else 0.65)
-    contact = log_uniform(rng, CONTACT_RANGE[0], 0.1) * log_uniforms(
-        rng, 0.7, 1.4, electrodes.count
-    )
-    found = contact * log_uniforms(rng, 0.7, 1.4, electrodes.count) * log_uniform(rng, 0.5, 2)
+    contact, found = _contacts(rng, electrodes.count)
     absolute = rng.random() < (0.1 if own else 0.3)
     # Belts never measure on driven electrodes, so other instruments seldom meet such bodies.
     on_driven = protocol.on_driven.any()

@@ -4,6 +4,7 @@ import numpy as np
 
 from calderon.data.lazy import Array, mapped, settled
 from calderon.data.measurement import Frames
+from calderon.data.readers.ball import ball_volumes
 from calderon.data.readers.containers import BARE, Variables, is_numeric, listing, numbers, whole
 from calderon.data.readers.matrices import stack_of
 from calderon.runtime.errors import InputError
@@ -47,7 +48,7 @@ def image_in_table(table: Array) -> Variables:
     return {BARE: values[has_top:, has_left:]}
 
 
-def read_images(variables: Variables) -> Frames:
+def read_images(variables: Variables, dimension: int | None = None) -> Frames:
     """Shape (frames, rows, columns). The coordinates span the square round the disk."""
     name = next((key for key in _KEYS if key in variables), None)
     if name is None:
@@ -55,6 +56,8 @@ def read_images(variables: Variables) -> Frames:
     array = numbers(variables, name)
     if array.dtype.kind == "c":
         raise InputError("The conductivity is complex. Give its real part.")
+    if (volumes := ball_volumes(array, variables, dimension)) is not None:
+        return volumes
     frames = stack_of(array, "The conductivity")
     x, y, swapped = _coordinates(variables)
     rows, columns = frames.shape[:0:-1] if swapped else frames.shape[1:]

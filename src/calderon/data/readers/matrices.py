@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from calderon.data.lazy import Array, mapped, settled
-from calderon.data.measurement import MIN_MODES, Frames, NtdData
+from calderon.data.measurement import MIN_MODES, Frames, MatrixData, NtdData
+from calderon.data.readers.ball import ball_matrices
 from calderon.data.readers.containers import Variables, numbers, whole
 from calderon.geometry.fourier import frequencies, ntd_from_kernel, truncate
 from calderon.runtime.errors import InputError
@@ -74,14 +75,14 @@ def _matrices(array: Array, kind: str, variables: Variables) -> NtdData:
     return NtdData(ntd=settled(mapped(frames, checked)))
 
 
-def read_matrices(variables: Variables) -> NtdData | None:
+def read_matrices(variables: Variables) -> MatrixData | None:
     """The matrices that a file holds under one of their names."""
     kind = next((key for key in _KEYS if key in variables), None)
     if kind is None:
         return None
-    if "dimension" in variables and (whole(numbers(variables, "dimension")) != 2).any():
-        raise InputError("Its `dimension` is not 2. Give the NtD matrices of a disk.")
-    return _matrices(numbers(variables, kind), kind, variables)
+    array = numbers(variables, kind)
+    ball = ball_matrices(stack_of(array, f"`{kind}`"), kind, variables)
+    return ball or _matrices(array, kind, variables)
 
 
 def _falls_as_an_ntd(matrix: np.ndarray) -> bool:
@@ -93,13 +94,15 @@ def _falls_as_an_ntd(matrix: np.ndarray) -> bool:
     return bool(-2.2 < slope < -0.3)
 
 
-def recognise_matrices(array: Array) -> NtdData | None:
+def recognise_matrices(array: Array) -> MatrixData | None:
     """A nameless array as NtD matrices or kernels, if it is clearly one and not the other."""
     shape = array.shape
     if len(shape) not in (2, 3) or shape[-1] != shape[-2] or array.dtype.kind == "c":
         return None
     if not 2 * MIN_MODES <= shape[-1] <= MAX_SIDE:
         return None
+    if ball := ball_matrices(stack_of(array, "Its array"), "ntd", {}):
+        return ball
     # What is not finite is refused once the kind is known.
     first = np.nan_to_num(stack_of(array, "Its array")[:1][0].astype(float), posinf=0, neginf=0)
     if not first.any():

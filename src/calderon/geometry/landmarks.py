@@ -1,0 +1,33 @@
+"""A short record of a flat body's shape, by which a trained model knows it again."""
+
+import numpy as np
+
+from calderon.geometry import polygon
+from calderon.geometry.instrument import Instrument
+
+_RIM_POINTS = 48
+_ALIKE = 0.06  # In radii. Training allows for errors of about this size.
+
+
+def landmarks(instrument: Instrument) -> tuple[float, ...] | None:
+    """x and y, in radii from the centroid, of the rim from electrode 1 on and of each electrode.
+
+    None for the disk, and empty for a body that has no outline.
+    """
+    if instrument.body is None:
+        return None
+    if (body := instrument.body.outline) is None:
+        return ()
+    rim = body.centres[0] + body.perimeter * np.arange(_RIM_POINTS) / _RIM_POINTS
+    points = polygon.along(body.points, np.r_[rim, body.centres]) - polygon.centroid(body.points)
+    return tuple((points / body.radius).view(float).round(4).tolist())
+
+
+def is_same_body(recorded: tuple[float, ...] | None, instrument: Instrument) -> bool:
+    """Whether the instrument has this body and electrodes, whatever its size."""
+    own = landmarks(instrument)
+    if own is None or recorded is None:
+        return own is None and recorded is None
+    if not own or len(own) != len(recorded):
+        return False
+    return bool(np.abs(np.subtract(own, recorded).view(complex)).max() < _ALIKE)

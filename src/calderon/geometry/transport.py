@@ -1,0 +1,93 @@
+"""Carrying images between the disk and a body's canvas."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from calderon.geometry.canvas import Canvas
+from calderon.geometry.disk_map import disk_map
+from calderon.geometry.grids import Resampler, in_disk
+from calderon.geometry.instrument import Instrument
+from calderon.geometry.mesh import ElectrodeMesh
+from calderon.geometry.raster import Raster, canvas_of
+
+Carry = Callable[[np.ndarray], np.ndarray]
+"""Images (frames, ...) → images."""
+
+
+def _taking(sources: np.ndarray) -> Carry:
+    return lambda images: images.reshape(len(images), -1).take(sources, axis=1)
+
+
+def _canvas(instrument: Instrument, pixels: int) -> Canvas:
+    canvas = canvas_of(instrument, pixels)
+    assert canvas
+    return canvas
+
+
+def _in_disk(instrument: Instrument, pixels: int, which: str) -> np.ndarray:
+    """x and y in the disk of each pixel of the canvas; those outside go to the corner (-1, -1)."""
+    assert instrument.body and instrument.body.outline
+    found = disk_map(instrument.body.outline)
+    points = getattr(found, which)
+    raster = Raster(found.mesh, _canvas(instrument, pixels))
+    return raster.from_nodes(np.array([points.real, points.imag]), -1)
+
+
+def _nearest_in_disk(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
+    """The flat index of the pixel in the disk or ball that is nearest each point (d, ...)."""
+    halves = (np.array(shape[::-1]) - 1).reshape(-1, *[1] * (points.ndim - 1)) / 2
+    limit = 1 - np.linalg.norm(0.5 / halves)
+    points = points * limit / np.maximum(np.linalg.norm(points, axis=0), limit)
+    return np.ravel_multi_index(tuple(np.rint((points + 1) * halves).astype(int)[::-1]), shape)
+
+
+@lru_cache(4)
+def spreading(instrument: Instrument, shape: tuple[int, ...], pixels: int) -> Carry:
+    """A prior's images of the disk or ball → images on the canvas, with the rim's value outside.
+
+    They fill a body that has an outline. In any other, they fill the ellipsoid in its box.
+    """
+    assert instrument.body
+    canvas = _canvas(instrument, pixels)
+    if instrument.body.outline:
+        return _taking(_nearest_in_disk(_in_disk(instrument, pixels, "even"), shape))
+    places = np.indices(canvas.inside.shape)[::-1]
+    low, high = (end(places[:, canvas.inside], axis=1) for end in (np.min, np.max))
+    points = ((2 * places.T - low - high) / (high - low + 1)).T
+    return _taking(_nearest_in_disk(np.where(canvas.inside, points, -1), shape))
+
+
+@lru_cache(4)
+def pulling(instrument: Instrument, pixels: int, disk_pixels: int) -> Carry:
+    """Images on the canvas → the same conductivities on the conformal disk."""
+    assert instrument.body and instrument.body.outline
+    found, canvas = disk_map(instrument.body.outline), _canvas(instrument, pixels)
+    bent = ElectrodeMesh(np.c_[found.conformal.real, found.conformal.imag], found.mesh.cells, ())
+    bent = ElectrodeMesh(bent.nodes, bent.cells[bent.volumes > 1e-12], ())
+    points = Raster(bent, disk_pixels).from_nodes(found.mesh.nodes.T)
+    points = points[:, in_disk((disk_pixels,) * 2)].T
+    rows, columns = np.nonzero(canvas.inside)
+    tree = KDTree(np.c_[canvas.axes[0][columns], canvas.axes[1][rows]], balanced_tree=False)
+    sources = np.zeros((disk_pixels, disk_pixels), int)
+    sources[in_disk(sources.shape)] = (rows * pixels + columns)[tree.query(points)[1]]
+    outside = np.indices(sources.shape)[::-1] * 2 / (disk_pixels - 1) - 1
+    beyond = sources.ravel()[_nearest_in_disk(outside, sources.shape)]
+    return _taking(np.where(in_disk(sources.shape), sources, beyond))
+
+
+@lru_cache(4)
+def pushing(instrument: Instrument, pixels: int) -> tuple[Carry, Carry]:
+    """Images of the conformal disk → images on the canvas: interpolated, and by nearest pixel.
+
+    Outside the body they have the value of the disk's corner.
+    """
+    places = (_in_disk(instrument, pixels, "conformal").astype(float) + 1) * (pixels - 1) / 2
+    low = np.floor(places).clip(0, pixels - 2)
+    (column, row), (across, up) = low, places - low
+    sources = [(row + j) * pixels + column + i for j in (0, 1) for i in (0, 1)]
+    weights = [a * b for a in (1 - up, up) for b in (1 - across, across)]
+    nearest = np.rint(places[1]) * pixels + np.rint(places[0])
+    return Resampler.from_taps(np.stack(sources), np.stack(weights)), _taking(nearest.astype(int))
