@@ -1,0 +1,78 @@
+"""From images of a body's conductivity to the frames of its instrument, on a mesh."""
+
+from functools import cached_property
+
+import numpy as np
+
+from calderon.forward.body import BodyModel
+from calderon.forward.disk import CONDUCTIVITY_RANGE
+from calderon.geometry.body import boundary_facets
+from calderon.geometry.instrument import Instrument
+from calderon.geometry.mesh import simplex_sizes
+from calderon.geometry.raster import Raster
+from calderon.runtime.errors import InputError
+
+FINE_CELLS = {2: 30_000, 3: 150_000}
+
+
+class ImageModel:
+    """The complete electrode model of any instrument, for images on its canvas.
+
+    Args:
+        instrument: Of any body, the disk included.
+        pixels: As for `canvas_of`.
+        cells: Of the mesh; by default 30,000 triangles or 150,000 tetrahedra.
+
+    Example:
+        >>> from calderon.geometry.builtin import BUILTIN
+        >>> ImageModel(BUILTIN["thorax"](), 32, 1000).voltages(np.ones((2, 32, 32)), 0.01).shape
+        (2, 208)
+    """
+
+    def __init__(self, instrument: Instrument, pixels: int, cells: int | None = None) -> None:
+        self.instrument = instrument
+        self.raster = Raster.of(instrument, pixels, cells or FINE_CELLS[instrument.dimension])
+
+    @cached_property
+    def _model(self) -> BodyModel:
+        return BodyModel(self.raster.mesh)
+
+    @cached_property
+    def _rim_shares(self) -> np.ndarray:
+        """How much of the boundary each cell stands for."""
+        mesh = self.raster.mesh
+        facets, cell_at = boundary_facets(mesh.cells), np.empty(len(mesh.nodes), int)
+        cell_at[mesh.cells] = np.arange(len(mesh.cells))[:, None]
+        sizes = simplex_sizes(mesh.nodes, facets)
+        return np.bincount(cell_at[facets[:, 0]], sizes / sizes.sum(), len(mesh.cells))
+
+    def _logs(self, images: np.ndarray) -> np.ndarray:
+        inside, (low, high) = self.raster.inside, CONDUCTIVITY_RANGE
+        if images.shape[1:] != inside.shape or np.iscomplexobj(images):
+            raise InputError(
+                f"An array of shape {images.shape} and type {images.dtype} is not a set of images "
+                f"of {self.instrument.name}. Give real ones of shape {inside.shape}."
+            )
+        if (unusable := ~((images > low) & (images < high)) & inside).any():
+            where = np.argwhere(unusable)[0]
+            raise InputError(
+                f"The conductivity is {images[*where]:g} at index {where[1:].tolist()}. It must be "
+                f"positive and finite in the body ({low:g} to {high:g}); "
+                "give an insulator a thousandth of the background."
+            )
+        return self.raster.to_cells(np.log(np.where(inside, images, 1), dtype=float))
+
+    def background(self, images: np.ndarray) -> np.ndarray:
+        """The geometric mean of each image's conductivity over the body's boundary."""
+        return np.exp(self._logs(images) @ self._rim_shares)
+
+    def voltages(self, images: np.ndarray, contact: float | np.ndarray) -> np.ndarray:
+        """Images in the instrument's unit of conductivity → frames in V.
+
+        `contact` is the impedance over the body's radius: one for all electrodes, or one each.
+        """
+        conductivity, contact = np.exp(self._logs(images)), contact * self.instrument.size
+        # One at a time, so that a frame does not depend on its batch even by rounding.
+        impedance = [self._model.impedance(one[None], contact, threads=1) for one in conductivity]
+        volts = self.instrument.protocol.voltages(np.concatenate(impedance))
+        return volts / (self.instrument.height or 1)
