@@ -10,6 +10,7 @@ from calderon.geometry.grids import PIXELS
 from calderon.priors import volumes
 from calderon.priors.fields import lognormal, shape, three_phase
 from calderon.priors.inclusions import broad, inclusions, tissue
+from calderon.priors.organs import broad_organs, organs
 from calderon.priors.phantoms import heart_and_lungs
 from calderon.runtime.chance import generator
 from calderon.runtime.errors import InputError
@@ -24,6 +25,8 @@ PRIORS: dict[str, Callable[..., np.ndarray]] = {
     "inclusions": inclusions,
     "broad": broad,
     "tissue": tissue,
+    "organs": organs,
+    "broad-organs": broad_organs,
     "heart-and-lungs": lambda rng, pixels: heart_and_lungs(pixels),
 }
 
