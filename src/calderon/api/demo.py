@@ -7,7 +7,8 @@ from calderon.api.simulate import simulate
 from calderon.learning.metrics import relative_l1
 from calderon.runtime.files import PathLike, check_output
 from calderon.views.digest import digest
-from calderon.views.pictures import beside_truth, save_figure
+from calderon.views.paint import save_png
+from calderon.views.pictures import still
 
 NOISE = 0.01
 
@@ -21,5 +22,5 @@ def demo(output: PathLike = "calderon-demo") -> tuple[Path, float]:
     picture = check_output(Path(output, "demo.png"))
     simulation = simulate("heart-and-lungs", noise=NOISE)
     image, truth = reconstruct(simulation), simulation.conductivity[:]
-    save_figure(beside_truth(digest([image], 1, animated=False), truth[0]), picture)
+    save_png(still(digest([image], 1), truth), picture)
     return picture, float(relative_l1(image.conductivity, truth)[0])

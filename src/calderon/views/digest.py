@@ -1,15 +1,21 @@
 """The little that a picture needs of a long run of images."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from calderon.data.image import Frameset
+from calderon.views.layers import DRAWS, log_ratio
 
 PANELS = 6
 ANIMATION_FRAMES = 300
+POOR_MISFIT = 3
+_ANIMATION_PIXELS = 2**24  # In all frames together, which bounds the memory for volumes.
+_CURVE_POINTS = 2000
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -30,31 +36,74 @@ class Digest:
     def is_recording(self) -> bool:
         return self.shown.difference and len(self.curve) > PANELS
 
+    def caption(self, index: int) -> str:
+        """Which frame one of those shown is, what drew it, and how well it fits."""
+        shown, count = self.shown, len(self.curve)
+        words = [f"frame {self.numbers[index]} of {count}"] * (count > 1)
+        if np.isnan(shown.conductivity[index]).all():
+            return ", ".join([*words, "blank: too few values"])
+        words.append(f"by {shown.model[index]}")
+        if np.isfinite(misfit := shown.misfit[index]):
+            words.append(f"misfit {misfit:.2f}" + " (poor)" * bool(misfit > POOR_MISFIT))
+        if shown.outside is not None and shown.outside[index]:
+            words.append("outside the prior")
+        return ", ".join(words)
 
-def digest(parts: Iterable[Frameset], count: int, *, animated: bool) -> Digest:
-    """Evenly spaced frames if `animated`; otherwise a recording's strongest, or the first few."""
-    kept: list[tuple[Frameset, np.ndarray]] = []
-    curves, start, strongest = [], 0, -1.0
+
+def envelope(curve: np.ndarray) -> np.ndarray:
+    """Points (frame number, value) that look like the whole curve: every peak is kept."""
+    if len(curve) <= _CURVE_POINTS:
+        return np.c_[np.arange(len(curve)), curve]
+    starts = np.linspace(0, len(curve), _CURVE_POINTS // 2, endpoint=False).astype(int)
+    ends = np.c_[np.fmin.reduceat(curve, starts), np.fmax.reduceat(curve, starts)]
+    return np.c_[starts.repeat(2), ends.ravel()]
+
+
+def strengths(images: Frameset) -> np.ndarray:
+    """How far each frame is from its baseline; 0 for a blank one."""
+    logs = map(log_ratio, images.conductivity[:, None], images.baseline)
+    return np.nan_to_num([np.abs(log).mean() for log in logs])
+
+
+def numbered(parts: Iterable[Frameset]) -> Iterator[tuple[Frameset, np.ndarray]]:
+    """Each part, and the numbers of its frames."""
+    start = 0
     for part in parts:
-        numbers = start + np.arange(len(part))
+        yield part, start + np.arange(len(part))
+        start += len(part)
+
+
+def trimmed(part: Frameset, draws: int, *, chances: bool = False) -> Frameset:
+    """Without what will not be shown."""
+    samples = part.samples[:, :draws] if draws and part.samples is not None else None
+    return replace(part, samples=samples, probabilities=part.probabilities if chances else None)
+
+
+def joined(parts: Sequence[Frameset]) -> Frameset:
+    arrays: dict[str, Any] = {
+        name: np.concatenate([getattr(part, name) for part in parts])
+        for name in parts[0].per_frame()
+    }
+    return replace(parts[0], **arrays)
+
+
+def digest(parts: Iterable[Frameset], count: int, *, animated: bool = False) -> Digest:
+    """Evenly spaced frames if `animated`; otherwise a recording's strongest, or the first few."""
+    first = next(parts := iter(parts))
+    most = np.clip(_ANIMATION_PIXELS // first.inside.size, PANELS, ANIMATION_FRAMES)
+    kept: list[tuple[Frameset, np.ndarray]] = []
+    curves, strongest = [], -1.0
+    for part, numbers in numbered(chain([first], parts)):
         wanted = numbers < PANELS
         if animated:
-            wanted = numbers % -(-count // ANIMATION_FRAMES) == 0
+            wanted = numbers % math.ceil(count / most) == 0
         elif part.difference and count > PANELS:
-            strengths = np.nan_to_num(np.abs(np.log1p(part.change)).mean((1, 2)))
-            wanted = (numbers == start + strengths.argmax()) & (strengths > strongest)
+            sizes = strengths(part)
+            wanted = (numbers == numbers[sizes.argmax()]) & (sizes > strongest)
             if wanted.any():
-                kept, strongest = [], strengths.max()
+                kept, strongest = [], sizes.max()
         if wanted.any():
-            kept.append((part.take(wanted), numbers[wanted]))
+            kept.append((trimmed(part, 0 if animated else DRAWS).take(wanted), numbers[wanted]))
         curves.append(part.curve)
-        start += len(part)
-    joined: dict[str, Any] = {
-        name: np.concatenate([getattr(part, name) for part, _ in kept])
-        for name in kept[0][0].per_frame()
-    }
-    return Digest(
-        shown=replace(kept[0][0], **joined),
-        numbers=np.concatenate([numbers for _, numbers in kept]),
-        curve=np.concatenate(curves),
-    )
+    shown, chosen = zip(*kept, strict=True)
+    return Digest(shown=joined(shown), numbers=np.concatenate(chosen), curve=np.concatenate(curves))

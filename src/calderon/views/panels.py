@@ -1,87 +1,78 @@
-"""One conductivity image on axes, with its electrodes and its colour bar."""
+"""The parts of a picture: a section in colour, and the key to its colours."""
 
-from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection
-from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
-from matplotlib.patches import Circle
+from PIL import Image
 
-from calderon.data.image import Frameset
-from calderon.geometry.instrument import Electrodes
-
-_EMPTY_RANGE = 0.3  # So that an empty tank looks empty.
+from calderon.views.layers import Key, Layer
+from calderon.views.sections import Section
+from calderon.views.sheet import Chart, Line, Plot, Sheet, Word
 
 
-@dataclass(frozen=True, kw_only=True)
-class Scale:
-    """Colours by log conductivity: white at `centre`, blue below and red above.
-
-    Attributes:
-        reach: The greatest |log(conductivity / centre)| shown.
-        unit: Of the conductivity; None to label the bar with the change in percent.
-    """
-
-    centre: float
-    reach: float
-    unit: str | None
-
-    @classmethod
-    def of(cls, images: Frameset, *others: np.ndarray) -> "Scale":
-        centre = float(np.median(images.baseline))
-        ends = [
-            end(image) for image in (images.conductivity, *others) for end in (np.nanmin, np.nanmax)
-        ]
-        least = 0.01 if (images.labels > 0).mean() > 0.005 else _EMPTY_RANGE
-        reach = max(float(np.abs(np.log(np.divide(ends, centre))).max()), least)
-        relative = images.instrument and images.difference and not images.instrument.calibrated
-        return cls(centre=centre, reach=reach, unit=None if relative else images.unit)
-
-    def colours(self, conductivity: np.ndarray) -> np.ndarray:
-        return np.log(conductivity / self.centre)
+def _enclosed(outline: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Which pixels have an odd number of segments, in any order, to their left."""
+    (x0, y0), (x1, y1) = outline.transpose(1, 2, 0)
+    rows = np.arange(height)[:, None] + 0.5
+    row, which = np.nonzero((y0 < rows) != (y1 < rows))
+    x = x0[which] + (row + 0.5 - y0[which]) * (x1 - x0)[which] / (y1 - y0)[which]
+    crossings = np.zeros((height, width + 1), np.uint8)
+    np.add.at(crossings, (row, x.round().clip(0, width).astype(int)), 1)
+    return crossings.cumsum(1, np.uint8)[:, :-1] % 2 == 1
 
 
-def _draw_electrodes(axes: Axes, electrodes: Electrodes) -> None:
-    angles = electrodes.centres[:, None] + np.outer(electrodes.widths, np.linspace(-0.5, 0.5, 5))
-    arcs = 1.015 * np.stack([np.cos(angles), np.sin(angles)], -1)
-    axes.add_collection(LineCollection(list(arcs), colors="black", linewidths=3))
-    for index in range(0, electrodes.count, -(-electrodes.count // 32)):
-        place = 1.11 * np.exp(1j * electrodes.centres[index])
-        axes.text(place.real, place.imag, str(index + 1), ha="center", va="center", fontsize=8)
+class Panel:
+    """Draws any layer of any frame on one section, `size` pixels large."""
+
+    def __init__(self, section: Section, size: int, *, labelled: bool = False) -> None:
+        self.section, self.chart = section, section.chart(size, labelled=labelled)
+        x, y = section.axes
+        first, last = self.chart.to_pixels(np.array([[x[0], y[-1]], [x[-1], y[0]]]))
+        steps = (np.array([len(x), len(y)]) - 1) / (last - first)
+        start = 1.5 - first * steps
+        self._map = steps[0], 0, start[0], 0, steps[1], start[1]
+        # Dividing by the enlarged mask carries the colours right up to the outline.
+        weights = self._enlarged(section.inside)
+        inside = _enclosed(self.chart.to_pixels(section.outline), *self.chart.size) & (weights > 0)
+        self._weights = np.where(inside, weights, np.float32("nan"))
+
+    def _enlarged(self, image: np.ndarray) -> np.ndarray:
+        image = np.where(self.section.inside, image, 0).astype(np.float32)
+        source = Image.fromarray(np.pad(image[::-1], 1))
+        affine, smooth = Image.Transform.AFFINE, Image.Resampling.BILINEAR
+        return np.asarray(source.transform(self.chart.size, affine, self._map, smooth))
+
+    def __call__(self, layer: Layer, frame: int, title: str | None = None) -> Sheet:
+        fields = (self._enlarged(self.section.cut(f[frame])) / self._weights for f in layer.fields)
+        pixels = layer.key.paint(layer.values(*fields))
+        return Sheet.of(Plot(self.chart, layer.title if title is None else title, pixels))
 
 
-def draw_image(
-    axes: Axes, conductivity: np.ndarray, scale: Scale, title: str, electrodes: Electrodes | None
-) -> AxesImage:
-    edge = 1 + 1 / (len(conductivity) - 1)
-    image = axes.imshow(
-        scale.colours(conductivity),
-        cmap="RdBu_r",
-        vmin=-scale.reach,
-        vmax=scale.reach,
-        origin="lower",
-        extent=(-edge, edge, -edge, edge),
+@lru_cache(8)
+def legend(key: Key, height: int) -> Sheet:
+    """A colour bar, or the list of a key's classes."""
+    if not key.classes:
+        chart = Chart(
+            size=(16, height),
+            limits=(0, 1, key.low, key.high),
+            yticks=key.ticks,
+            ylabel=key.label,
+            boxed=True,
+            right=True,
+        )
+        values = np.linspace(key.high, key.low, height)[:, None].repeat(16, 1)
+        return Sheet.of(Plot(chart, pixels=key.paint(values)))
+    heading, lines = enumerate(key.label.splitlines()), []
+    words = [Word(text, 0, -8 - 17 * row, centred=False) for row, text in heading]
+    for row, index in enumerate(sorted(range(len(key.classes)), key=lambda i: (i > 4, -i))):
+        y = -50 - 22 * row
+        lines.append(Line(np.array([[[0, y], [16, y]]]), key.colours[index], 16))
+        words.append(Word(key.classes[index], 23, y, centred=False))
+    top = (height - 170) / 2
+    chart = Chart(
+        size=(182, height),
+        limits=(0, 182, top - height, top),
+        lines=tuple(lines),
+        words=tuple(words),
     )
-    rim = Circle((0, 0), 1, fill=False, edgecolor="0.3", linewidth=0.8)
-    image.set_clip_path(axes.add_patch(rim))
-    if electrodes:
-        _draw_electrodes(axes, electrodes)
-    limit, ticks = 1.2 if electrodes else 1.05, [-1, -0.5, 0, 0.5, 1]
-    axes.set(xlim=(-limit, limit), ylim=(-limit, limit), xticks=ticks, yticks=ticks)
-    axes.set(xlabel="x / radius", ylabel="y / radius")
-    axes.set_title(title, fontsize=10, parse_math=False)
-    return image
-
-
-def draw_bar(figure: Figure, image: AxesImage, panels: list[Axes], scale: Scale) -> None:
-    ticks = np.linspace(-scale.reach, scale.reach, 7)
-    if scale.unit is None:
-        label, values = "Change of conductivity (%)", 100 * np.expm1(ticks)
-    elif scale.unit.startswith("S") and scale.centre < 0.1:
-        label, values = f"Conductivity (m{scale.unit})", 1000 * scale.centre * np.exp(ticks)
-    else:
-        label, values = f"Conductivity ({scale.unit})", scale.centre * np.exp(ticks)
-    bar = figure.colorbar(image, ax=panels, label=label, shrink=0.9)
-    bar.set_ticks(ticks.tolist(), labels=[f"{float(f'{value:.3g}'):g}" for value in values])
+    return Sheet.of(Plot(chart))

@@ -1,110 +1,138 @@
 """Whole pictures of reconstructions: stills, a recording's summary, and its animation."""
 
+from collections.abc import Iterator
+
 import numpy as np
-from matplotlib.axes import Axes
-from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.figure import Figure
-from matplotlib.image import AxesImage
-from matplotlib.lines import Line2D
-from PIL import Image
 
-from calderon.data.image import Frameset
-from calderon.runtime.files import PathLike, atomic
-from calderon.views.digest import Digest
-from calderon.views.panels import Scale, draw_bar, draw_image
+from calderon.views.digest import Digest, envelope
+from calderon.views.layers import DRAWS, Layer, Layers, greatest
+from calderon.views.panels import Panel, legend
+from calderon.views.sections import Section, sections, storeys
+from calderon.views.sheet import Chart, Line, Plot, Sheet, above, beside, round_ticks, segments
+
+_LARGE, _MEDIUM, _SMALL = 400, 300, 200
 
 
-def _title(digest: Digest, index: int) -> str:
-    shown, count = digest.shown, len(digest.curve)
-    words = [f"frame {digest.numbers[index]} of {count}"] * (count > 1)
-    words.append(f"model {shown.model[index]}")
-    if np.isfinite(shown.misfit[index]):
-        words.append(f"misfit {shown.misfit[index]:.2f}")
-    return ", ".join(words)
+def _keyed(layer: Layer, *panels: Sheet) -> Sheet:
+    """Panels in a row, and the key to their colours."""
+    height = max(panel.plots[0].chart.size[1] for panel in panels)
+    return beside(*panels, legend(layer.key, max(height, 170)))
 
 
-def _panels(
-    images: list[np.ndarray], titles: list[str], scale: Scale, like: Frameset, figure: Figure | None
-) -> Figure:
-    columns = 2 if len(images) == 4 else min(len(images), 3)
-    rows = -(-len(images) // columns)
-    figure = figure or Figure()
-    figure.set_size_inches(4.6 * columns + 1.2, 4.7 * rows)
-    figure.set_layout_engine("constrained")
-    panels = [figure.add_subplot(rows, columns, index + 1) for index in range(len(images))]
-    electrodes = like.instrument.electrodes if like.instrument else None
-    for axes, image, title in zip(panels, images, titles, strict=True):
-        drawn = draw_image(axes, image, scale, title, electrodes)
-    draw_bar(figure, drawn, panels, scale)
-    return figure
+def _headed(heading: str, sheet: Sheet) -> Sheet:
+    return Sheet.of(Plot(Chart(size=(sheet.size[0] - 16, 1)), heading)).with_sheet(sheet, 0, 22)
 
 
-def _times(digest: Digest) -> np.ndarray:
-    return np.arange(len(digest.curve)) / (digest.shown.frame_rate or 1)
+def _title(*words: str) -> str:
+    return ", ".join(filter(None, words))
 
 
-def _timeline(digest: Digest, figure: Figure) -> tuple[Axes, AxesImage, Line2D]:
-    """The first frame shown, beside the global curve with that frame marked."""
-    shown, scale, times = digest.shown, Scale.of(digest.shown), _times(digest)
-    figure.set_size_inches(11, 4.7)
-    figure.set_layout_engine("constrained")
-    left, right = figure.subplots(1, 2)
-    electrodes = shown.instrument.electrodes if shown.instrument else None
-    image = draw_image(left, shown.conductivity[0], scale, _title(digest, 0), electrodes)
-    draw_bar(figure, image, [left], scale)
-    right.plot(times, 100 * digest.curve, linewidth=1)
-    right.set(xlabel="Time (s)" if shown.frame_rate else "Frame")
-    right.set(ylabel="Mean change of conductivity (%)")
-    return left, image, right.axvline(times[digest.numbers[0]], color="0.3", linewidth=1)
+def _row(layer: Layer, panels: list[Panel], frame: int) -> Sheet:
+    titles = (_title(layer.title * (p is panels[0]), p.section.caption) for p in panels)
+    return _keyed(layer, *(p(layer, frame, t) for p, t in zip(panels, titles, strict=True)))
 
 
-def still(digest: Digest, figure: Figure | None = None) -> Figure:
-    """The frames of a digest side by side, or a recording's frame beside its curve."""
-    if digest.is_recording:
-        _timeline(digest, figure := figure or Figure())
-        return figure
-    shown = digest.shown
-    titles = [_title(digest, index) for index in range(len(shown))]
-    return _panels(list(shown.conductivity), titles, Scale.of(shown), shown, figure)
+def _main(layers: Layers, panels: list[Panel], frame: int) -> Sheet:
+    """One frame's main layers: side by side in 2D, and a row of slices each in 3D."""
+    rows = (_row(layer, panels, frame) for layer in layers.main)
+    return beside(*rows) if len(panels) == 1 else above(*rows)
 
 
-def beside_truth(digest: Digest, truth: np.ndarray) -> Figure:
-    """The truth and the first frame, on one colour scale."""
-    images, scale = [truth, digest.shown.conductivity[0]], Scale.of(digest.shown, truth)
-    return _panels(images, ["truth", _title(digest, 0)], scale, digest.shown, None)
+def _draws(layers: Layers, section: Section, of: str = "") -> Sheet:
+    if not layers.draws:
+        return Sheet()
+    panel = Panel(section, _SMALL)
+    return beside(*(panel(draw, 0, _title(draw.title, of)) for draw in layers.draws))
 
 
-def save_figure(figure: Figure, path: PathLike) -> None:
-    with atomic(path) as scratch:
-        figure.savefig(scratch, dpi=110)
+def _flat(layers: Layers, section: Section) -> Sheet:
+    (estimate, *others), large = layers.main, Panel(section, _LARGE, labelled=True)
+    shown = [large(layer, 0) for layer in (*layers.truth, estimate)]
+    if layers.ends and not layers.truth:
+        small = Panel(section, (_LARGE - 28) // 2 + 14)
+        shown.append(above(*(small(end, 0) for end in layers.ends)))
+    rest = (_keyed(layer, large(layer, 0)) for layer in others)
+    return above(beside(_keyed(estimate, *shown), *rest), _draws(layers, section))
 
 
-def save_animation(digest: Digest, path: PathLike) -> None:
-    """A GIF at the recording's own pace, where that is known and can be watched."""
-    canvas = FigureCanvasAgg(figure := Figure(dpi=80))
-    axes, image, marker = _timeline(digest, figure)
-    moving = image, marker, axes.title
-    for artist in moving:
-        artist.set_animated(True)
-    axes.title.set_text(" ")
-    canvas.draw()
-    backdrop, scale, times = (
-        canvas.copy_from_bbox(figure.bbox),
-        Scale.of(digest.shown),
-        _times(digest),
+def _volume(layers: Layers, cuts: list[Section]) -> Sheet:
+    levels = [Panel(cut, 165) for cut in storeys(cuts[0].images, DRAWS)]
+    return above(
+        _main(layers, [Panel(cut, _MEDIUM, labelled=True) for cut in cuts], 0),
+        beside(*(level(layers.main[0], 0, level.section.caption) for level in levels)),
+        _draws(layers, cuts[0], cuts[0].caption),
     )
-    pages: list[Image.Image] = []
-    for index, number in enumerate(digest.numbers):
-        canvas.restore_region(backdrop)
-        image.set_data(scale.colours(digest.shown.conductivity[index]))
-        marker.set_xdata([times[number]] * 2)
-        axes.title.set_text(_title(digest, index))
-        for drawn in *moving, *axes.patches, *axes.collections:
-            figure.draw_artist(drawn)
-        page = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
-        # The first page shows the whole colour bar, so its palette serves all.
-        pages.append(page.quantize(palette=pages[0] if pages else None, dither=Image.Dither.NONE))
-    pace = np.ptp(times) / len(pages) if digest.shown.frame_rate else 0.2
-    with atomic(path) as scratch:
-        duration = int(1000 * np.clip(pace, 0.03, 0.3))
-        pages[0].save(scratch, save_all=True, append_images=pages[1:], duration=duration, loop=0)
+
+
+def _several(digest: Digest, layers: Layers) -> Sheet:
+    """A column for each frame; for volumes a row, cut through the frame's own strongest point."""
+    shown, rows = digest.shown, []
+    frames, of = range(len(shown)), f"frame {digest.numbers[0]}"
+    if shown.dimension == 3:
+        for frame in frames:
+            panels = [Panel(cut, _SMALL) for cut in sections(shown.take(np.array([frame])))]
+            row = beside(*(_row(layer, panels, frame) for layer in layers.main))
+            rows.append(_headed(digest.caption(frame), row))
+        return above(*rows)
+    panel = Panel(section := Section(shown), _LARGE if len(shown) == 2 else _MEDIUM)
+    for some in (frames,) if len(shown) <= 4 else (frames[:3], frames[3:]):
+        for layer in layers.main:
+            titles = (digest.caption(f) if layer is layers.main[0] else layer.title for f in some)
+            rows.append(_keyed(layer, *(panel(layer, *p) for p in zip(some, titles, strict=True))))
+    return above(*rows, _draws(layers, section, of))
+
+
+def _curve(digest: Digest, width: int) -> Chart:
+    rate = digest.shown.frame_rate
+    points = envelope(digest.curve) * [1 / (rate or 1), 100]
+    end, values = max(len(digest.curve) - 1, 1) / (rate or 1), np.nan_to_num(points[:, 1])
+    margin = 0.05 * np.ptp(values) + 1e-3 * greatest(values) + 1e-3
+    low, high = values.min() - margin, values.max() + margin
+    return Chart(
+        size=(width, 150),
+        limits=(0, end, low, high),
+        lines=(Line(segments(points), "#2a71b2", 1.4),),
+        xticks=round_ticks(0, end, 10 if rate else min(10, int(end))),
+        yticks=round_ticks(low, high, 5),
+        xlabel="Time (s)" if rate else "Frame",
+        ylabel="Mean change (%)",
+        boxed=True,
+    )
+
+
+def animation(digest: Digest, size: int = _MEDIUM) -> Iterator[Sheet]:
+    """Each frame shown, above the global curve with that frame marked."""
+    shown, curve = digest.shown, None
+    layers, cuts = Layers.of(shown), sections(shown)
+    panels = [
+        Panel(cut, size if len(cuts) == 1 else _MEDIUM, labelled=size > _MEDIUM) for cut in cuts
+    ]
+    for frame, number in enumerate(digest.numbers):
+        main = _main(layers, panels, frame)
+        curve = curve or _curve(digest, main.size[0] - 110)
+        timeline = Sheet.of(Plot(curve, cursor=number / (shown.frame_rate or 1)))
+        draws = _draws(layers, cuts[0], cuts[0].caption)
+        yield _headed(digest.caption(frame), above(main, draws, timeline))
+
+
+def pace(digest: Digest) -> float:
+    """Seconds for each frame shown: the recording's own, where that is known and can be watched."""
+    rate = digest.shown.frame_rate
+    return float(np.clip(len(digest.curve) / len(digest.shown) / rate, 0.03, 0.3)) if rate else 0.2
+
+
+def still(digest: Digest, truth: np.ndarray | None = None) -> Sheet:
+    """The frames of a digest, or a recording's frame with its curve.
+
+    Args:
+        digest: The frames.
+        truth: Of a lone 2D frame, to draw beside it on one colour scale.
+    """
+    if digest.is_recording:
+        return next(animation(digest, _LARGE))
+    layers = Layers.of(digest.shown, truth)
+    if len(digest.shown) > 1:
+        return _several(digest, layers)
+    cuts = sections(digest.shown)
+    sheet = _flat(layers, cuts[0]) if len(cuts) == 1 else _volume(layers, cuts)
+    return _headed(digest.caption(0), sheet)

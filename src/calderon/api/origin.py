@@ -1,0 +1,42 @@
+"""The measurement that images were made from, which their report sets beside them."""
+
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from calderon.data.measurement import ElectrodeData, Frames, Measurement
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Origin:
+    """Nothing is read or computed until a report asks for it.
+
+    Attributes:
+        name: Of the file, without its folder.
+        given: The measurement as it was read, with its faults.
+        data: As it was imaged: in order, without faulty values, and with the reference used.
+        numbers: Which of its frames the images are.
+    """
+
+    name: str
+    given: Measurement
+    data: Measurement
+    numbers: range | np.ndarray
+
+    @classmethod
+    def of(cls, source: object, given: Measurement, data: Measurement) -> "Origin":
+        name = Path(source).name if isinstance(source, str | PathLike) else "Reconstruction"
+        return cls(name=name, given=given, data=data, numbers=range(len(data)))
+
+    def take(self, frames: slice | np.ndarray) -> "Origin":
+        numbers = self.numbers if isinstance(frames, slice) else np.asarray(self.numbers)
+        return replace(self, numbers=numbers[frames])  # type: ignore[index]
+
+    def measured(self) -> np.ndarray:
+        """The matrices or the voltages of the images' frames."""
+        frames: Frames = (
+            self.data.voltages if isinstance(self.data, ElectrodeData) else self.data.ntd
+        )
+        return np.concatenate([frames[number : number + 1] for number in self.numbers])

@@ -1,0 +1,268 @@
+// The page's data comes from report.py. Text from it is only ever set as text.
+const MISSING = -32768, BLUE = "#2a71b2", ORANGE = "#d55e00";
+const byId = (id) => document.getElementById(id);
+const packed = JSON.parse(byId("packed").textContent);
+
+async function unpack(index) {
+  const text = atob(packed[index]), bytes = new Uint8Array(text.length);
+  for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
+}
+
+// An array is stored as the differences of whole numbers. This gives its value at a flat index.
+async function reader({ index, step }) {
+  const whole = new Int16Array(await (await unpack(index)).arrayBuffer());
+  for (let i = 1; i < whole.length; i++) whole[i] += whole[i - 1];
+  return (i) => (whole[i] === MISSING ? NaN : whole[i] * step);
+}
+
+function add(parent, tag, attributes = {}, text = "") {
+  const space = tag === "svg" ? "http://www.w3.org/2000/svg" : parent.namespaceURI;
+  const element = parent.appendChild(document.createElementNS(space, tag));
+  for (const [name, value] of Object.entries(attributes)) element.setAttribute(name, value);
+  element.textContent = text;
+  return element;
+}
+
+const range = (count, entry) => Array.from({ length: count }, (_, i) => entry(i));
+const clamp = (value, count) => Math.max(0, Math.min(count - 1, Math.round(value)));
+const figures = (value, digits = 3) => String(+value.toPrecision(digits));
+const meant = (key, value) => (key.factor ? key.factor * Math.exp(value) + key.offset : value);
+
+const page = await (await unpack(packed.length - 1)).json();
+const { axes, keys, layers, times, data } = page;
+for (const layer of layers) layer.at = await reader(layer.values);
+const compared = data && (await reader(data.values));
+const strides = [1, axes[0].length, axes[0].length * axes[1].length];
+const frameSize = axes.reduce((size, axis) => size * axis.length, 1);
+const [estimate] = layers, ends = layers.filter((layer) => layer.kind === "ends");
+const point = page.point;
+let frame = page.frame;
+
+const offset = (frame, point) => point.reduce((at, i, axis) => at + i * strides[axis], frame * frameSize);
+const valueOf = (layer, frame) => meant(keys[layer.key], layer.at(offset(frame, point)));
+
+// Images
+
+function legend(parent, key) {
+  const box = add(parent, "div", { class: "key" });
+  if (key.classes.length) {
+    add(box, "div", {}, key.label);
+    const list = add(box, "div", { class: "classes" });
+    for (const index of [4, 0, 3, 1, 2, 5]) {
+      const item = add(list, "span");
+      add(item, "i").style.background = key.colours[index];
+      item.append(key.classes[index]);
+    }
+    return;
+  }
+  const bar = add(box, "div", { class: "bar" });
+  bar.style.background = `linear-gradient(to right, ${key.colours.join()})`;
+  for (const [value, text] of key.ticks)
+    add(bar, "span", {}, text).style.left = `${(100 * (value - key.low)) / (key.high - key.low)}%`;
+  add(box, "div", {}, key.label);
+}
+
+// One layer on one plane, through the marked point. Returns what redraws it.
+function panel(parent, layer, { plane: [u, v], normal, size, first, last, slices }) {
+  const figure = add(parent, "figure"), title = add(figure, "figcaption");
+  const label = `${layer.title}: arrow keys move the mark`;
+  const view = add(figure, "div", { class: "view", tabindex: 0, role: "application", "aria-label": label });
+  const counts = [axes[u].length, axes[v].length], key = keys[layer.key];
+  const steps = counts.map((count, i) => (last[i] - first[i]) / (count - 1));
+  const canvas = add(view, "canvas", { width: counts[0], height: counts[1] });
+  const percent = (length, i) => `${(100 * length) / size[i]}%`;
+  Object.assign(canvas.style, {
+    left: percent(first[0] - steps[0] / 2, 0), width: percent(steps[0] * counts[0], 0),
+    top: percent(last[1] + steps[1] / 2, 1), height: percent(-steps[1] * counts[1], 1),
+  });
+  const svg = add(view, "svg", { viewBox: `0 0 ${size.join(" ")}`, "aria-hidden": true });
+  const body = add(svg, "g"), mark = add(svg, "g");
+  for (const [stroke, width] of [["white", 4], ["black", 1.5]])
+    add(mark, "circle", { r: 6, fill: "none", stroke, "stroke-width": width });
+
+  function move(across, up) {
+    [point[u], point[v]] = [clamp(across, counts[0]), clamp(up, counts[1])];
+    draw();
+  }
+  view.onclick = (event) => {
+    const box = view.getBoundingClientRect(), scale = size[0] / box.width;
+    const at = [event.clientX - box.left, event.clientY - box.top];
+    move(...at.map((length, i) => (length * scale - first[i]) / steps[i]));
+  };
+  view.onkeydown = (event) => {
+    const way = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowDown: [0, -1], ArrowUp: [0, 1] }[event.key];
+    if (!way || event.altKey || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    const far = event.shiftKey ? Math.ceil(counts[0] / 16) : 1;
+    move(point[u] + far * way[0], point[v] + far * way[1]);
+  };
+
+  let drawn;
+  return () => {
+    mark.setAttribute("transform", `translate(${[u, v].map((axis, i) => first[i] + steps[i] * point[axis])})`);
+    const start = offset(frame, point) - point[u] * strides[u] - point[v] * strides[v];
+    if (start === drawn) return;
+    drawn = start;
+    const pixels = new ImageData(...counts), colours = new Uint32Array(pixels.data.buffer);
+    const top = key.palette.length - 1, scale = top / (key.high - key.low);
+    for (let row = 0, i = 0; row < counts[1]; row++)
+      for (let column = 0; column < counts[0]; column++, i++) {
+        const value = layer.at(start + column * strides[u] + (counts[1] - 1 - row) * strides[v]);
+        if (!Number.isNaN(value)) colours[i] = key.palette[clamp((value - key.low) * scale, top + 1)];
+      }
+    canvas.getContext("2d").putImageData(pixels, 0, 0);
+    const { caption, lines, words } = slices[normal === null ? 0 : point[normal]];
+    title.textContent = layer.title + (caption && `, ${caption.replaceAll(" ", "\u00a0")}`);
+    body.replaceChildren();
+    for (const [d, stroke, width] of lines) add(body, "path", { d, stroke, "stroke-width": width });
+    if (layer.kind === "main") for (const [text, x, y] of words) add(body, "text", { x, y }, text);
+  };
+}
+
+const panels = [...new Set(layers.map((layer) => `${layer.kind} ${layer.key}`))].flatMap((name) => {
+  const members = layers.filter((layer) => `${layer.kind} ${layer.key}` === name);
+  const main = members[0].kind === "main", planes = main ? page.planes : page.planes.slice(0, 1);
+  const many = members.length * planes.length > 2;
+  const group = add(byId(main ? "images" : "intervals"), "div", { class: many ? "group many" : "group" });
+  if (!main && members.length === 1) group.style.flexBasis = "240px";
+  const grid = add(group, "div", { class: "panels" });
+  legend(group, keys[members[0].key]);
+  return members.flatMap((layer) => planes.map((plane) => panel(grid, layer, plane)));
+});
+
+// Plots
+
+// Draws axes round the values, and returns a pen for them.
+function plot(svg, xs, ys, xlabel, ylabel) {
+  const { width, height } = svg.getBoundingClientRect(), box = [62, width - 14, height - 42, 8];
+  svg.replaceChildren();
+  const [x, y] = [xs, ys].map((values, upright) => {
+    const known = values.filter(Number.isFinite), [from, to] = box.slice(2 * upright);
+    let low = known.reduce((a, b) => Math.min(a, b), known[0] ?? 0);
+    let high = known.reduce((a, b) => Math.max(a, b), low);
+    const margin = high > low ? (upright || xs === ys ? 0.05 : 0) * (high - low) : Math.abs(low) / 20 || 1;
+    [low, high] = [low - margin, high + margin];
+    const place = (value) => from + ((value - low) / (high - low)) * (to - from);
+    const whole = !upright && known.every(Number.isInteger) && high - low >= 1;
+    const least = Math.max(((high - low) * (upright ? 32 : 56)) / Math.abs(to - from), +whole);
+    const step = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(least))).find((s) => s >= least);
+    for (let n = Math.ceil(low / step); n * step <= high; n++) {
+      const at = place(n * step), text = figures(n * step, 8);
+      add(svg, "path", { d: upright ? `M${box[0]} ${at}H${box[1]}` : `M${at} ${box[2]}V${box[3]}`, stroke: "#e6e6e6" });
+      add(svg, "text", upright ? { x: box[0] - 5, y: at, class: "left" } : { x: at, y: box[2] + 12 }, text);
+    }
+    return place;
+  });
+  add(svg, "text", { x: (box[0] + box[1]) / 2, y: height - 10 }, xlabel);
+  add(svg, "text", { transform: `translate(8 ${(box[2] + box[3]) / 2}) rotate(-90)` }, ylabel);
+  const path = (xs, ys, joined) =>
+    xs.map((_, i) => {
+      if (!Number.isFinite(xs[i] + ys[i])) return "";
+      const at = `${x(xs[i]).toFixed(1)} ${y(ys[i]).toFixed(1)}`;
+      return joined && Number.isFinite(ys[i - 1]) ? `L${at}` : `M${at}h0`;
+    }).join("");
+  const draw = (d, stroke, width) =>
+    add(svg, "path", { d, stroke, "stroke-width": width, "stroke-linecap": "round", "stroke-linejoin": "round" });
+  return {
+    x,
+    line: (xs, ys, colour, width = 1.4) => draw(path(xs, ys, true), colour, width),
+    dots: (xs, ys, colour) => draw(path(xs, ys, false), colour, xs.length > 600 ? 2.5 : 4),
+    upright: (at) => draw(`M${x(at)} ${box[2]}V${box[3]}`, "#222", 1),
+    band(xs, lows, highs) {
+      const known = xs.map((_, i) => i).filter((i) => Number.isFinite(lows[i] + highs[i]));
+      const side = (ys) => known.map((i) => `${x(xs[i]).toFixed(1)},${y(ys[i]).toFixed(1)}`);
+      add(svg, "polygon", { points: [...side(lows), ...side(highs).reverse()].join(" "), fill: "#c5deec" });
+    },
+  };
+}
+
+function timePlot(id, xs, [ys, ...band], label) {
+  const svg = byId(id), pen = plot(svg, [...xs, page.end], [ys, ...band].flat(), page.timeLabel, label);
+  if (band.length) pen.band(xs, ...band);
+  pen.line(xs, ys, BLUE);
+  pen.upright(times[frame]);
+  svg.onclick = (event) => {
+    const gaps = times.map((time) => Math.abs(pen.x(time) + svg.getBoundingClientRect().left - event.clientX));
+    show(gaps.indexOf(Math.min(...gaps)));
+  };
+}
+
+function drawComparison() {
+  const count = data.numbers.length;
+  const [measured, simulated] = [0, 1].map((side) => range(count, (i) => compared((2 * frame + side) * count + i)));
+  const both = [...measured, ...simulated];
+  const trace = plot(byId("trace"), data.numbers, both, data.order, data.label);
+  trace.line(data.numbers, simulated, ORANGE, 1);
+  trace.dots(data.numbers, measured, BLUE);
+  const scatter = plot(byId("scatter"), both, both, "Measured", "Simulated");
+  const diagonal = [Math.min, Math.max].map((end) => end(...both.filter(Number.isFinite)));
+  scatter.line(diagonal, diagonal, "#999", 1);
+  scatter.dots(measured, simulated, BLUE);
+  const residuals = measured.map((value, i) => value - simulated[i]);
+  const norm = (values) => Math.hypot(...values.filter((_, i) => Number.isFinite(residuals[i])));
+  const share = norm(residuals) / norm(measured);
+  byId("residual").textContent = Number.isFinite(share)
+    ? `They differ by ${figures(100 * share, 2)}% of what was measured`
+    : "This frame has no signal to compare";
+}
+
+// The whole page
+
+const sliders = axes.map((axis, i) => {
+  const slider = add(add(byId("place"), "label", {}, "xyz"[i]), "input", { type: "range", max: axis.length - 1 });
+  slider.oninput = () => {
+    point[i] = +slider.value;
+    draw();
+  };
+  return slider;
+});
+
+function reading() {
+  const place = point.map((index, i) => `${"xyz"[i]} = ${figures(axes[i][index])}`).join(", ");
+  if (Number.isNaN(valueOf(estimate, frame))) return `At ${place} there is no image.`;
+  const text = (layer) => figures(valueOf(layer, frame));
+  const words = layers.filter((layer) => layer.kind === "main").map((layer) => {
+    const { classes, unit } = keys[layer.key];
+    if (classes.length) return classes[valueOf(layer, frame)];
+    const interval = layer === estimate && ends.length ? ` (90% interval ${ends.map(text).join(" to ")})` : "";
+    return `${layer === estimate ? "" : `${layer.title.toLowerCase()} `}${text(layer)} ${unit}${interval}`;
+  });
+  return `At ${place}: ${words.join("; ")}.`;
+}
+
+function draw() {
+  panels.forEach((redraw) => redraw());
+  sliders.forEach((slider, i) => {
+    slider.value = point[i];
+    slider.setAttribute("aria-valuetext", figures(axes[i][point[i]]));
+  });
+  byId("reading").textContent = reading();
+  if (times.length === 1) return;
+  const curves = [estimate, ...ends].map((layer) => range(times.length, (i) => valueOf(layer, i)));
+  timePlot("pixel", times, curves, keys[estimate.key].label);
+  timePlot("mean", page.mean.times, [page.mean.values.map((value) => value ?? NaN)], "Mean change (%)");
+}
+
+function show(index) {
+  byId("frame").value = frame = index;
+  byId("frame").setAttribute("aria-valuetext", page.captions[frame]);
+  byId("caption").textContent = page.captions[frame];
+  draw();
+  if (data) drawComparison();
+}
+
+let playing;
+byId("play").onclick = () => {
+  playing = playing ? clearInterval(playing) : setInterval(() => show((frame + 1) % times.length), 1000 * page.pace);
+  byId("play").textContent = playing ? "Pause" : "Play";
+  byId("reading").ariaLive = playing ? "off" : "polite";
+};
+byId("frame").max = times.length - 1;
+byId("frame").oninput = (event) => show(+event.target.value);
+for (const id of ["play", "frame", "course"]) byId(id).hidden = times.length === 1;
+byId("band").hidden = !ends.length;
+byId("comparison").hidden = !data;
+byId("viewer").hidden = false;
+new ResizeObserver(() => show(frame)).observe(byId("controls"));
+show(frame);

@@ -1,0 +1,154 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from calderon.api.evidence import evidence
+from calderon.api.image import Image
+from calderon.api.origin import Origin
+from calderon.data.instruments import load_instrument
+from calderon.data.measurement import ElectrodeData, NtdData
+from calderon.forward.images import ImageModel
+from calderon.geometry.fourier import frequencies
+from calderon.geometry.grids import pixel_radii
+from calderon.views import thinning
+
+HOSTILE = "</script><img src=x onerror=alert(1)>\"'&amp; $name ${script} <!-- é"
+
+
+def with_data(image, data, name="run.csv"):
+    return replace(image, origin=Origin.of(name, data, data))
+
+
+def gaps(image):
+    """The distance between measured and simulated values, as a share of the measured."""
+    measured, simulated = evidence(image.origin).comparison.values(image).swapaxes(0, 1)
+    return np.linalg.norm(measured - simulated, axis=1) / np.linalg.norm(measured, axis=1)
+
+
+@pytest.fixture(scope="module")
+def recording(made_up):
+    """Twelve true images of a tank, with their voltages."""
+    image = made_up("tank", 12, difference=True, frame_rate=4.0)
+    bodies = np.r_[np.full((1, 48, 48), 2), image.conductivity]
+    reference, *frames = ImageModel(image.instrument, 48, 3000).voltages(bodies, 0.005)
+    data = ElectrodeData(
+        instrument=image.instrument, voltages=np.array(frames), reference=reference
+    )
+    return with_data(image, data)
+
+
+def test_a_true_image_simulates_the_closed_form(made_up):
+    j = frequencies(16)
+    q = 0.5 ** (2 * j) * (6 - 2) / (6 + 2)
+    data = NtdData(ntd=np.diag((1 - q) / (2 * j * (1 + q)))[None])
+    core = np.where(pixel_radii(128) < 0.5, 6, 2).astype(np.float32)[None]
+    other = with_data(made_up(pixels=128, sure=False), data)
+    assert gaps(replace(other, conductivity=core)) < 0.02 < 0.5 < gaps(other)
+
+
+def test_frames_stay_with_their_own_voltages(recording):
+    assert (gaps(recording.take(slice(2, None)).take(np.array([9, 0]))) < 0.06).all()
+    assert (
+        gaps(replace(recording.take(slice(1)), origin=recording.origin.take(slice(11, 12)))) > 0.5
+    )
+    parts = recording.take(slice(3, 5)), recording.take(slice(5, 9))
+    assert list(Image.of(parts, 6).origin.numbers) == [3, 4, 5, 6, 7, 8]
+
+
+def test_an_absolute_image_of_any_body_is_compared_in_volts(made_up):
+    model = ImageModel(chest := load_instrument("thorax"), 40, 8000)
+    image = replace(made_up(pixels=40, sure=False), canvas=model.raster.canvas, instrument=chest)
+    data = ElectrodeData(instrument=chest, voltages=model.voltages(image.conductivity, 0.005))
+    assert gaps(with_data(image, data)) < 0.1
+    doubled = replace(image, conductivity=2 * image.conductivity, baseline=2 * image.baseline)
+    assert gaps(with_data(doubled, data)) > 0.5
+
+
+@pytest.mark.parametrize(("body", "pixels"), [("ellipse", 130), ("ball", 40)])
+def test_a_page_holds_a_bounded_number_of_values(made_up, monkeypatch, body, pixels):
+    monkeypatch.setattr(thinning, "MOST_VALUES", 2**18)
+    batch = made_up(body, 10, pixels)
+    run = thinning.excerpt([batch] * 30, 300, None)
+    assert 2**17 < 4 * run.shown.conductivity.size <= 2**18
+    np.testing.assert_array_equal(
+        run.shown.curve.argsort(stable=True), (run.numbers % 10).argsort(stable=True)
+    )
+    assert len(run.curve) == 300 and f"{len(run.shown)} of 300" in run.omissions[0]
+    assert (
+        run.shown.inside.shape == run.shown.conductivity.shape[1:] and "pixels" in run.omissions[1]
+    )
+
+
+def numbers_in(text):
+    return [float(number) for number in re.findall(r"-?\d+\.?\d*", text)]
+
+
+def heights(browser):
+    """Of the points on the marked pixel's curve."""
+    path = browser("document.querySelector('#pixel [stroke=\"#2a71b2\"]').getAttribute('d')")
+    return -np.array(re.findall(r" ([\d.]+)", path), float)
+
+
+def test_a_recording_is_explored_by_mouse_and_keys(browser, recording, tmp_path):
+    recording.save(path := tmp_path / "report.html")
+    browser.open(path)
+    assert browser.text("#caption").startswith("frame 11 of 12")
+    assert numbers_in(browser.text("#residual"))[0] < 6
+
+    browser.click("#images .view", 0.5 - 0.4 / 2.36, 0.5 + 0.3 / 2.36)
+    x, y, value, _, low, high = numbers_in(reading := browser.text("#reading"))
+    assert (x, y) == pytest.approx((-0.4, -0.3), abs=0.03) and "surely less" in reading
+    assert (value, low, high) == pytest.approx(np.array([1, 0.97, 1.03]) * 2 / np.e, abs=0.002)
+    pixel = "document.querySelector('canvas').getContext('2d').getImageData(14, 30, 1, 1).data"
+    assert browser(f"{pixel}[2] > {pixel}[0] + 50")
+    assert np.ptp(heights(browser)) == 0  # The insulator stays as it is.
+
+    browser.press("ArrowRight"), browser.press("ArrowUp")
+    assert numbers_in(browser.text("#reading"))[:2] == pytest.approx(
+        [x + 2 / 47, y + 2 / 47], abs=0.002
+    )
+    browser.click("#images .view", 0.5 + 0.4 / 2.36, 0.5 - 0.3 / 2.36)
+    assert (np.diff(heights(browser)) > 0).sum() == 11  # The conductor grows.
+
+    browser("document.getElementById('play').focus()")
+    for key in "Tab", "Home", "ArrowRight":
+        browser.press(key)
+    assert browser.text("#caption").startswith("frame 1 of 12")
+    assert numbers_in(browser.text("#reading"))[2] == pytest.approx(2 * np.exp(0.25), abs=0.01)
+    browser.click("#mean", 0.99)
+    assert browser.text("#caption").startswith("frame 11 of 12")
+    assert browser.requests == [path.as_uri()] and not browser.complaints
+
+
+def test_text_stays_text_and_fits_a_phone(browser, recording, tmp_path):
+    data = recording.origin.data
+    broken = np.where(data.instrument.protocol.touching([4]), 0.3, data.voltages)
+    instrument = replace(data.instrument, name=HOSTILE)
+    data = replace(data, instrument=instrument, voltages=broken, notes=(HOSTILE,))
+    image = replace(
+        recording,
+        model=np.full(12, HOSTILE),
+        notes=(HOSTILE, "w" * 300),
+        instrument=instrument,
+        origin=replace(recording.origin, name=HOSTILE + "\udcff", given=data),
+    )
+    image.save(path := tmp_path / "report.html")
+    browser.open(path, width=360)
+    for selector in "title", "h1", "h1 + p", "li", "#caption", "table":
+        assert HOSTILE in browser.text(selector)
+    assert browser("[document.scripts.length, document.images.length]") == [2, 0]
+    assert browser("document.documentElement.scrollWidth") == 360
+    assert browser.text(".electrodes .dead b") == "5"
+    assert browser.requests == [path.as_uri()] and not browser.complaints
+
+
+def test_a_volume_is_cut_through_the_marked_point(browser, made_up, tmp_path):
+    made_up("cylinder", pixels=21, draws=2).save(path := tmp_path / "report.html")
+    browser.open(path)
+    assert numbers_in(browser.text("#reading"))[:3] == pytest.approx([0.4, 0.3, -0.2], abs=0.11)
+    browser.click("#images figure:nth-child(2) .view", 0.5, 0.25)
+    assert numbers_in(browser.text("#images figcaption"))[0] == pytest.approx(0.49, abs=0.06)
+    assert browser.text("#images svg text") == "9" and "the same" in browser.text("#reading")
+    assert not browser.complaints
