@@ -30,7 +30,7 @@ def by_scikit_fem(nodes, cells, conductivity, ports, ground):
 @given(
     seed=st.integers(0, 2**32),
     dimension=st.sampled_from([2, 3]),
-    n_nodes=st.integers(5, 250),
+    n_nodes=st.integers(5, 450),
     n_ports=st.integers(1, 14),
     density=st.sampled_from([0.02, 0.2, 1.0]),
     samples=st.integers(1, 19),
@@ -44,11 +44,13 @@ def test_any_mesh_and_any_ports_agree_with_scikit_fem(
     ports = rng.normal(size=(n_nodes, n_ports)) * (rng.random((n_nodes, n_ports)) < density)
     conductivity = np.exp(rng.normal(size=(samples, len(cells))))
 
-    found = SchurSolver(simplex_mesh(nodes, cells), ports, ground=ground)(conductivity)
+    solver = SchurSolver(simplex_mesh(nodes, cells), ports, ground=ground)
+    in_lanes, fields = solver(conductivity), solver.fields(conductivity)
 
     for sample in 0, -1:
         expected = by_scikit_fem(nodes, cells, conductivity[sample], ports, ground)
-        np.testing.assert_allclose(found[sample], expected, atol=1e-8 * np.abs(expected).max())
+        for found in in_lanes, fields.matrices, ports.T @ fields.potentials:
+            np.testing.assert_allclose(found[sample], expected, atol=1e-8 * np.abs(expected).max())
 
 
 @pytest.fixture(scope="module")
@@ -77,3 +79,24 @@ def test_an_impossible_conductivity_is_refused(problem, value):
     mesh, ports, conductivity = problem
     with pytest.raises(InputError, match="positive and finite"):
         SchurSolver(mesh, ports)(np.where(conductivity > 10, value, conductivity))
+
+
+def test_threads_that_share_one_sample_change_nothing():
+    mesh, rim = square_mesh(130)
+    ports = sparse.eye_array(len(mesh.nodes), format="csc")[:, rim[::40]]
+    conductivity = np.exp(np.random.default_rng(0).normal(size=(1, len(mesh.cells))))
+    solver = SchurSolver(mesh, ports)
+    alone = solver.fields(conductivity, threads=1)
+    np.testing.assert_allclose(ports.T @ alone.potentials[0], alone.matrices[0], atol=1e-10)
+    for threads in 2, 7:
+        shared = solver.fields(conductivity, threads=threads)
+        np.testing.assert_array_equal(shared.potentials, alone.potentials)
+        np.testing.assert_array_equal(solver.singly(conductivity, threads=threads), alone.matrices)
+
+
+def test_a_solid_is_cut_by_separators_no_larger_than_a_plane_of_its_nodes():
+    """Jitter hides the planes from a cut by coordinates, and fine cells crowd one corner."""
+    grid = skfem.MeshTet.init_tensor(*[np.arange(14.0)] * 3)
+    nodes = (grid.p.T + np.random.default_rng(0).uniform(0.7, 1.3, grid.p.T.shape)) ** 2
+    solver = SchurSolver(simplex_mesh(nodes, grid.t.T), np.eye(len(nodes), 1))
+    assert solver.plan(in_lanes=False).fronts[-1, 1] <= 14**2

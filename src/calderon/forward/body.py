@@ -10,16 +10,56 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from calderon.forward.derivatives import Basis, Fields, Patterns
 from calderon.forward.electrodes import centred
-from calderon.forward.schur import SchurSolver
-from calderon.geometry.instrument import Protocol
+from calderon.forward.schur import SchurSolver, check_shape
+from calderon.geometry.instrument import MAX_ELECTRODES, Protocol
 from calderon.geometry.mesh import ElectrodeMesh, Mesh, simplex_mesh, simplex_sizes
 from calderon.runtime.errors import InputError
 
+MAX_CELLS = 4_000_000
+
 _LEAST_CONTACT = 1e-7
 """In cell widths over conductivity. Anything less is a perfect contact, but for its rounding."""
+
+
+def _check_numbers(mesh: ElectrodeMesh) -> None:
+    if mesh.nodes.shape[1:] + mesh.cells.shape[1:] not in ((2, 3), (3, 4)):
+        raise InputError(
+            f"Nodes of shape {mesh.nodes.shape} and cells of shape {mesh.cells.shape} are no mesh. "
+            "Give (nodes, 2) and (cells, 3) for triangles, or (nodes, 3) and (cells, 4)."
+        )
+    if not (0 < len(mesh.cells) <= MAX_CELLS and 2 <= len(mesh.electrodes) <= MAX_ELECTRODES):
+        raise InputError(
+            f"The mesh has {len(mesh.cells)} cells and {len(mesh.electrodes)} electrodes. "
+            f"Give 1 to {MAX_CELLS} cells and 2 to {MAX_ELECTRODES} electrodes."
+        )
+    for number, facets in enumerate(mesh.electrodes, 1):
+        if facets.shape != (1, 1) and not (facets.size and facets.shape[1:] == (mesh.dimension,)):
+            raise InputError(
+                f"Electrode {number} has shape {facets.shape}. Give the nodes of its facets as "
+                f"(facets, {mesh.dimension}), or its one node as (1, 1)."
+            )
+    for numbers in mesh.cells, *mesh.electrodes:
+        if numbers.min() < 0 or numbers.max() >= len(mesh.nodes):
+            raise InputError(
+                f"The mesh names nodes from {numbers.min()} to {numbers.max()} but has "
+                f"{len(mesh.nodes)}. Count them from 0."
+            )
+
+
+def _check_connected(schur: SchurSolver) -> None:
+    a, b = schur.network.ends
+    graph = sparse.csr_array((np.ones(len(a)), (a, b)), shape=(schur.n_nodes, schur.n_nodes))
+    count, piece = connected_components(graph, directed=False)
+    if count > 1:
+        loose = int((piece != np.bincount(piece).argmax()).argmax())
+        raise InputError(
+            f"No cells join node {loose} (counted from 0), at {schur.mesh.nodes[loose].round(6)}, "
+            "to the rest of the mesh. Take out loose nodes and parts, or join them."
+        )
 
 
 class BodyModel:
@@ -39,6 +79,7 @@ class BodyModel:
     """
 
     def __init__(self, mesh: ElectrodeMesh) -> None:
+        _check_numbers(mesh)
         self.mesh, self.n_cells, self.n_electrodes = mesh, len(mesh.cells), len(mesh.electrodes)
         body, d = simplex_mesh(mesh.nodes, mesh.cells), mesh.dimension
         wide = [number for number, facets in enumerate(mesh.electrodes) if facets.size > 1]
@@ -57,6 +98,7 @@ class BodyModel:
         )
         ports = np.ones(len(terminals)), (terminals, np.arange(len(terminals)))
         self.schur = SchurSolver(whole, sparse.coo_array(ports, (len(whole.nodes), len(terminals))))
+        _check_connected(self.schur)
         self._widths = areas ** (1 / (d - 1))
         cell_at = np.empty(len(mesh.nodes), int)
         cell_at[mesh.cells] = np.arange(self.n_cells)[:, None]
@@ -65,16 +107,26 @@ class BodyModel:
     def _coefficients(self, conductivity: np.ndarray, contact: ArrayLike) -> np.ndarray:
         """The conductivities of the cells, then the admittances of the facets."""
         conductivity, contact = np.asarray(conductivity), np.asarray(contact)
-        if conductivity.ndim != 2 or conductivity.shape[1] != self.n_cells:
-            raise InputError(
-                f"Conductivities of shape {conductivity.shape} do not fit the mesh. "
-                f"Give (samples, {self.n_cells}), one value for each cell."
-            )
+        check_shape(conductivity, self.n_cells)
         shape = len(conductivity), self.n_electrodes
+        if contact.shape not in ((), (1,), shape[1:], (1, shape[1]), (shape[0], 1), shape):
+            raise InputError(
+                f"Contact impedances of shape {contact.shape} do not fit. Give one number, "
+                f"one for each of the {shape[1]} electrodes, or an array of shape {shape}."
+            )
+        if not (np.isfinite(contact) & (contact.real >= 0)).all():
+            raise InputError("Contact impedance must be finite and not negative.")
         contact = np.broadcast_to(contact, shape)[:, self.owner]
         with np.errstate(all="ignore"):
             least = _LEAST_CONTACT * self._widths / np.abs(conductivity[:, self._behind])
-            return np.hstack([conductivity, 1 / np.where(np.abs(contact) < least, least, contact)])
+            return np.hstack([conductivity, 1 / (contact + (least - contact.real).clip(0))])
+
+    def check_protocol(self, protocol: Protocol) -> None:
+        if protocol.currents.shape[1] != self.n_electrodes:
+            raise InputError(
+                f"The patterns have {protocol.currents.shape[1]} entries but the mesh has "
+                f"{self.n_electrodes} electrodes. Give one entry for each electrode."
+            )
 
     def impedance(
         self, conductivity: np.ndarray, contact: ArrayLike = 0.0, *, threads: int | None = None
@@ -96,6 +148,7 @@ class BodyModel:
         threads: int | None = None,
     ) -> "BodyLinearization":
         """The values of a protocol with their derivatives, from one factorisation."""
+        self.check_protocol(protocol)
         coefficients = self._coefficients(conductivity, contact)
         fields = self.schur.fields(coefficients, threads=threads)
         return BodyLinearization(self, protocol, fields, -(coefficients[:, self.n_cells :] ** 2))

@@ -5,14 +5,17 @@ The change is -Uᵀ δK U. It is analytic in a complex admittivity, and nothing 
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import product
 
 import numba
 import numpy as np
 from scipy import sparse
 
+from calderon.forward.blas import at
 from calderon.forward.network import Network
 from calderon.geometry.mesh import Mesh
-from calderon.runtime.threads import batches, spread
+from calderon.runtime.errors import InputError
+from calderon.runtime.threads import batches, serial_blas, spread
 
 Basis = np.ndarray | sparse.sparray
 """The change of each cell's conductivity with each parameter, shape (cells, parameters)."""
@@ -20,7 +23,10 @@ Basis = np.ndarray | sparse.sparray
 Patterns = tuple[np.ndarray, np.ndarray]
 """Distinct weights of the ports as rows, and which row each value has."""
 
-_BLOCK = 128
+MAX_JACOBIAN = 2**31
+
+_BLOCK, _TASK = 136, 2048
+"""Cells worked on together: in the cache, where a power of two would collide, and by a thread."""
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
@@ -46,14 +52,44 @@ def _outflow(ends: np.ndarray, conductance: np.ndarray, u: np.ndarray, out: np.n
 
 @numba.njit(cache=True, nogil=True, fastmath=True)
 def _cell_products(
-    rises: np.ndarray, flows: np.ndarray, meter: np.ndarray, drive: np.ndarray, out: np.ndarray
+    corners: np.ndarray,
+    stiffness: np.ndarray,
+    u: np.ndarray,
+    meter: np.ndarray,
+    drive: np.ndarray,
+    work: np.ndarray,
+    out: np.ndarray,
+    column: int,
 ) -> None:
-    """out[value, cell] = Σ rises[meter[value], :, cell] · flows[drive[value], :, cell]."""
-    for value in range(len(out)):
-        for corner in range(rises.shape[1]):
-            rise, flow, row = rises[meter[value], corner], flows[drive[value], corner], out[value]
-            for cell in range(len(row)):
-                row[cell] += rise[cell] * flow[cell]
+    """-uᵀ stiffness u between two columns of u for each value, from `column` of `out` on."""
+    patterns, rank, block = work.shape[1:]
+    rises, flows = at(work, 0), at(work, patterns * rank * block)
+    for start in range(0, len(corners), block):
+        count = min(block, len(corners) - start)
+        for cell in range(count):
+            base = at(u, corners[start + cell, 0] * patterns)
+            for a in range(rank):
+                corner = at(u, corners[start + cell, a + 1] * patterns)
+                for pattern in range(patterns):
+                    rises[(pattern * rank + a) * block + cell] = corner[pattern] - base[pattern]
+        for row in range(patterns * rank):
+            flow, a = at(flows, row * block), row % rank
+            for b in range(rank):
+                rise = at(rises, (row - a + b) * block)
+                weight = at(stiffness, (a * rank + b) * len(corners) + start)
+                for cell in range(count):
+                    flow[cell] = (flow[cell] if b else work.dtype.type(0)) - weight[cell] * rise[
+                        cell
+                    ]
+        for value in range(len(meter)):
+            total = at(out, value * out.shape[1] + column + start)
+            for a in range(rank):
+                rise = at(rises, (meter[value] * rank + a) * block)
+                flow = at(flows, (drive[value] * rank + a) * block)
+                for cell in range(count):
+                    total[cell] = (total[cell] if a else work.dtype.type(0)) + rise[cell] * flow[
+                        cell
+                    ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,21 +146,53 @@ class Fields:
     ) -> np.ndarray:
         """Of each value meter @ matrix @ current, shape (samples, values, cells or parameters)."""
         corners, stiffness = self.mesh.cells[cells], self.mesh.stiffness[cells, 1:, 1:]
-        dtype = self.potentials.dtype
+        dtype, n_values, parts = self.potentials.dtype, len(meters[1]), batches(len(corners), _TASK)
         width = len(corners) if basis is None else basis.shape[1]
-        out = np.zeros((len(self.matrices), len(meters[1]), width), dtype)
-        for u, sample in zip(self.potentials, out, strict=True):
-            for part in batches(len(corners), 2048):
-                rises = u[corners[part, 1:]] - u[corners[part, :1]]
-                flows = -stiffness[part] @ rises
-                rises = np.ascontiguousarray((rises @ meters[0].T).T, dtype)
-                flows = np.ascontiguousarray((flows @ currents[0].T).T, dtype)
-                block = np.zeros((len(sample), rises.shape[2]), dtype)
-                _cell_products(rises, flows, meters[1], currents[1], block)
-                if basis is None:
-                    sample[:, part] = block
-                else:
-                    sample += (
-                        block @ (sparse.csr_array(basis) if sparse.issparse(basis) else basis)[part]
-                    )
-        return out
+        if len(self.matrices) * n_values * width > MAX_JACOBIAN:
+            raise InputError(
+                f"A Jacobian of {len(self.matrices)} × {n_values} × {width} is over the limit of "
+                f"{MAX_JACOBIAN} entries. Give a coarser basis, or use its products jvp and vjp."
+            )
+        patterns = np.r_[meters[0], currents[0]].T.astype(dtype)
+        # The kernel trusts its indices, so NumPy checks them here.
+        meter, drive = np.split(np.arange(patterns.shape[1]), [len(meters[0])])
+        meter, drive = np.array([meter[meters[1]], drive[currents[1]]])
+        with serial_blas():
+            potentials = self.potentials @ patterns
+
+        def fill(sample: int, part: slice, out: np.ndarray, column: int) -> np.ndarray:
+            nodes = np.array(corners[part], np.int64, order="C")
+            weights = np.array(stiffness[part].transpose(1, 2, 0), dtype, order="C")
+            work = np.empty((2, patterns.shape[1], len(weights), _BLOCK), dtype)
+            _cell_products(nodes, weights, potentials[sample], meter, drive, work, out, column)
+            return out
+
+        tasks = list(product(range(len(potentials)), parts))
+        if basis is None:
+            out = np.empty((len(potentials), n_values, len(corners)), dtype)
+            list(spread(lambda task: fill(*task, out[task[0]], task[1].start), tasks, self.threads))
+            return out
+        if basis.shape[0] != len(corners):
+            raise InputError(
+                f"A basis of shape {basis.shape} does not fit the mesh. "
+                f"Give ({len(corners)}, parameters), one row for each cell."
+            )
+        rows = sparse.csr_array(basis) if sparse.issparse(basis) else basis
+        rows = rows.astype(
+            np.result_type(self.matrices.real, "F" if np.iscomplexobj(rows) else "f"), copy=False
+        )
+
+        def project(task: tuple[int, slice]) -> tuple[np.ndarray | slice, np.ndarray]:
+            sample, part = task
+            block = fill(sample, part, np.empty((n_values, part.stop - part.start), dtype), 0)
+            touched = np.unique(rows[part].indices) if sparse.issparse(rows) else slice(None)
+            return touched, rows[part][:, touched].T @ block.T
+
+        out = np.zeros(
+            (len(potentials), rows.shape[1], n_values), np.result_type(dtype, rows.dtype)
+        )
+        for (touched, sums), (sample, _) in zip(
+            spread(project, tasks, self.threads), tasks, strict=True
+        ):
+            out[sample, touched] += sums
+        return out.mT

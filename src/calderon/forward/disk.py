@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike
 from scipy import sparse
 
 from calderon.forward.derivatives import Basis, Fields
-from calderon.forward.schur import SchurSolver
+from calderon.forward.schur import SchurSolver, check_shape
 from calderon.geometry.fourier import arc_means, unit_ntd
 from calderon.geometry.grids import Resampler, in_disk, nearest_pixels, pixel_means
 from calderon.geometry.mesh import square_mesh, square_to_disk
@@ -105,7 +105,9 @@ class DiskSolver:
         return square_to_disk((centres + 1j * centres[:, None]).ravel() + offsets)
 
     def _rim(self, conductivity: np.ndarray) -> np.ndarray:
-        rim = np.exp(np.log(conductivity[:, self._rim_cells]) @ self._rim_shares)
+        check_shape(conductivity, self.schur.n_cells)
+        with np.errstate(all="ignore"):  # The solver refuses what is not positive.
+            rim = np.exp(np.log(conductivity[:, self._rim_cells]) @ self._rim_shares)
         return rim.astype(self.schur.number_type(rim))[:, None]
 
     def linearize(
@@ -135,15 +137,22 @@ class DiskSolver:
         follows an interface more closely than their geometric mean. Pixels outside the disk are
         not used.
         """
-        check_conductivity(images)
-        shape = images.shape[1:]
+        return self.on_cells(self.cell_means(images), threads=threads)
+
+    def sampler(self, shape: tuple[int, ...]) -> Resampler:
+        """The pixels that each cell reads in images of shape (rows, columns), equally weighted."""
         if shape not in self._samplers:
             per_side = 2 * int(np.clip(np.ceil(max(shape) / self.grid / 4), 1, 4))
             self._samplers[shape] = pixel_means(self.points(per_side), shape)
-        mean, rim = self._samplers[shape], rim_conductivity(images)[:, None, None]
+        return self._samplers[shape]
+
+    def cell_means(self, images: np.ndarray, rims: np.ndarray | None = None) -> np.ndarray:
+        """Images → conductivities (samples, cells). With their `rims`, they count as checked."""
+        rims = _checked_rims(images) if rims is None else rims
+        mean = self.sampler(images.shape[1:])
         with np.errstate(all="ignore"):
-            weights = 1 / (images + rim)
-            return self.on_cells(mean(images * weights) / mean(weights), threads=threads)
+            weights = 1 / (images + rims[:, None, None])
+            return mean(images * weights) / mean(weights)
 
 
 def check_conductivity(images: np.ndarray) -> None:
@@ -167,18 +176,32 @@ def check_conductivity(images: np.ndarray) -> None:
 
 
 @lru_cache(8)
-def _rim_sampler(shape: tuple[int, ...]) -> Resampler:
+def rim_sampler(shape: tuple[int, ...]) -> Resampler:
     return nearest_pixels(np.exp(2j * np.pi * np.arange(128) / 128), shape)
 
 
 def rim_conductivity(images: np.ndarray) -> np.ndarray:
     """The background of each image: the geometric mean of its conductivity round the rim."""
-    rim = _rim_sampler(images.shape[1:])(images)
+    rim = rim_sampler(images.shape[1:])(images)
     return rim[:, 0] * np.exp(np.log(rim / rim[:, :1]).mean(1))
+
+
+def _checked_rims(images: np.ndarray) -> np.ndarray:
+    check_conductivity(images)
+    return rim_conductivity(images)
 
 
 _shared = lru_cache(6)(DiskSolver)
 _planning = threading.Lock()
+
+
+def _suited(grid: int, n_modes: int, contrast: float) -> DiskSolver:
+    with _planning:
+        return _shared(grid, n_modes, np.float32 if grid <= 128 and contrast <= 200 else np.float64)
+
+
+def _contrast(images: np.ndarray, rims: np.ndarray) -> float:
+    return float((images.max((1, 2)) / rims).max())
 
 
 def disk_solver(grid: int, n_modes: int, images: np.ndarray | None = None) -> DiskSolver:
@@ -186,9 +209,13 @@ def disk_solver(grid: int, n_modes: int, images: np.ndarray | None = None) -> Di
 
     Rounding grows with the grid and with how much more than their rim `images` conduct.
     """
-    single = grid <= 128
-    if single and images is not None:
-        check_conductivity(images)
-        single = bool((images.max((1, 2)) <= 200 * rim_conductivity(images)).all())
-    with _planning:
-        return _shared(grid, n_modes, np.float32 if single else np.float64)
+    return _suited(grid, n_modes, 1 if images is None else _contrast(images, _checked_rims(images)))
+
+
+def disk_ntd(
+    images: np.ndarray, grid: int, n_modes: int, *, threads: int | None = None
+) -> np.ndarray:
+    """`disk_solver(grid, n_modes, images)(images)`, with the images checked only once."""
+    rims = _checked_rims(images)
+    solver = _suited(grid, n_modes, _contrast(images, rims))
+    return solver.on_cells(solver.cell_means(images, rims), threads=threads)

@@ -5,6 +5,8 @@ planes. In a solid, where the work grows with the cube of the separators, a maxi
 the least separator in a slab around that plane, which also bends it round finely meshed places.
 """
 
+from itertools import product
+
 import numpy as np
 from scipy import sparse
 
@@ -15,9 +17,9 @@ _LEAST_TO_BEND = 200
 
 
 def _directions(dimension: int) -> np.ndarray:
-    axes = np.eye(dimension)
-    a, b = np.triu_indices(dimension, 1)
-    return np.r_[axes, axes[a] + axes[b], axes[a] - axes[b]]
+    """The axes, and then the diagonals."""
+    steps = np.array(list(product((1, 0, -1), repeat=dimension))[: 3**dimension // 2])
+    return steps[np.argsort(np.abs(steps).sum(1), kind="stable")]
 
 
 def _plane_cut(
@@ -93,7 +95,7 @@ def dissect(nodes: np.ndarray, ends: np.ndarray, leaf: int) -> np.ndarray:
     dimension = nodes.shape[1]
     # Whole numbers keep a plane of a regular grid together, whatever its rounding.
     nodes = (nodes - nodes.min(0)) / np.ptp(nodes, axis=0).max()
-    heights = np.rint(_directions(dimension) @ nodes.T * 2**28 + 2**28 + 0.237).astype(np.int64)
+    heights = np.rint(_directions(dimension) @ nodes.T * 2**28 + 2**29 + 0.237).astype(np.int64)
     degree = np.bincount(ends.ravel(), minlength=len(nodes))
     hub, home = degree > 2 * degree.mean(), np.ones(len(nodes), np.int64)
     live, part, side = (

@@ -8,26 +8,10 @@ import numba
 import numpy as np
 
 from calderon.forward.lanes import aligned, load, splat, store
+from calderon.forward.plan import Plan
 
 OVERHANG = 3
 """Rows past the end of a front that the register tiles read and write as scratch."""
-
-
-def workspace(fronts: np.ndarray, n_cells: int, dtype: np.dtype) -> list[np.ndarray]:
-    """The conductivities, front, lower factor and stack that `eliminate` works in."""
-    size, pivots, left, right = fronts[:, :4].T
-    padded, triangle = size + OVERHANG + 1, _row.py_func
-    largest = int(padded.max())
-    waiting = np.cumsum(triangle(size - pivots) - triangle(left) - triangle(right)).max()
-    lengths = (
-        n_cells + 1,
-        triangle(largest),
-        int((padded * pivots).max()) + 1,
-        int(waiting) + (OVERHANG + 1) * largest,
-    )
-    arrays = [aligned(length, dtype) for length in lengths]
-    arrays[0][:] = 1
-    return arrays
 
 
 @numba.njit(inline="always")
@@ -104,7 +88,7 @@ def _complement(
 
 
 @numba.njit(cache=True, nogil=True)
-def eliminate(
+def _eliminate(
     fronts: np.ndarray,
     places: np.ndarray,
     slots: np.ndarray,
@@ -137,3 +121,31 @@ def eliminate(
         _factor(front, lower, size, pivots)
         _complement(front, lower, size, pivots, stack, top)
         top += _row(size - pivots)
+
+
+class LaneKernel:
+    """Memory in which to solve a register's worth of conductivities; for one thread at a time."""
+
+    def __init__(self, plan: Plan, n_cells: int, n_ports: int) -> None:
+        size, pivots, left, right = plan.fronts[:, :4].T
+        padded, triangle = size + OVERHANG + 1, _row.py_func
+        largest = int(padded.max())
+        waiting = np.cumsum(triangle(size - pivots) - triangle(left) - triangle(right)).max()
+        lengths = (
+            n_cells + 1,
+            triangle(largest),
+            int((padded * pivots).max()) + 1,
+            int(waiting) + (OVERHANG + 1) * largest,
+        )
+        self._plan = plan.fronts, plan.places, plan.slots, plan.cells, plan.values
+        self._memory = [aligned(length, plan.values.dtype) for length in lengths]
+        self._memory[0][:] = 1
+        low, high = np.sort(np.indices((n_ports, n_ports)), axis=0)
+        self._unpack = triangle(high) + low
+
+    def __call__(self, conductivity: np.ndarray) -> np.ndarray:
+        """Conductivities (samples, cells) → matrices (samples, ports, ports)."""
+        lanes, _, _, stack = self._memory
+        lanes[:-1, : len(conductivity)] = conductivity.T
+        _eliminate(*self._plan, *self._memory)
+        return -stack[self._unpack, : len(conductivity)].transpose(2, 0, 1)

@@ -5,26 +5,20 @@ the diagonal. The upper half of its complement waits for the parent on one of tw
 alternate with depth, so that it is built where it will be read.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numba
 import numpy as np
 
-from calderon.forward.blas import LOWER, PLAIN, TRANSPOSED, at, fortran
+from calderon.forward.blas import LOWER, PLAIN, TRANSPOSED, at, fortran, routines
+from calderon.forward.plan import Plan
+from calderon.runtime.threads import spread
 
 _STRIP = 8
 """Rows that are finished without BLAS. A power of two."""
 
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
-
-
-def workspace(fronts: np.ndarray, n_cells: int, n_ports: int, dtype: np.dtype) -> list[np.ndarray]:
-    """The conductivities, factor, stacks and front of potentials. Pages not used cost nothing."""
-    size, pivots, left, right = fronts[:, :4].T
-    own = fronts[:, 8] % 2 == [[0], [1]]
-    waiting = np.cumsum(np.where(own, (size - pivots) ** 2, -(left**2) - right**2), axis=1)
-    shapes = (size * pivots).sum(), (2, waiting.max()), size.max() * n_ports
-    return [np.ones(n_cells + 1, dtype), *(np.empty(shape, dtype) for shape in shapes)]
 
 
 @numba.njit(inline="always")
@@ -33,8 +27,23 @@ def _subtract(row: Any, weight: Any, other: Any, count: int) -> None:
         row[j] -= weight * other[j]
 
 
+@numba.njit(inline="always")
+def _subtract_product(
+    blas: tuple, out: Any, left: Any, form: int, right: Any, shape: tuple, steps: tuple
+) -> None:
+    """out -= left @ right, on rows `steps` apart. BLAS goes by columns, so sees it transposed."""
+    (rows, columns, depth), (left_step, step) = shape, steps
+    minus, one = at(blas[2], 0), at(blas[2], 2)
+    fortran(
+        blas[0],
+        (PLAIN, form, columns, rows, depth, minus, right, step, left, left_step, one, out, step),
+    )
+
+
 @_compiled
-def factorize(
+def _factorize(
+    start: int,
+    stop: int,
     fronts: np.ndarray,
     places: np.ndarray,
     slots: np.ndarray,
@@ -42,108 +51,74 @@ def factorize(
     values: np.ndarray,
     conductivity: np.ndarray,
     factor: np.ndarray,
-    keep: bool,
+    panel_at: np.ndarray,
     stacks: np.ndarray,
-    gemm: int,
-    syrk: int,
-    numbers: np.ndarray,
+    complement_at: np.ndarray,
+    blas: tuple,
 ) -> None:
-    """Run a `Plan`, leaving -Bᵀ K⁻¹ B at the foot of the first stack, and R in `factor` if kept."""
-    minus, zero, one = at(numbers, 0), at(numbers, 1), at(numbers, 2)
-    panel, tops = at(factor, 0), (at(stacks, 0), at(stacks, stacks.shape[1]))
-    for f in range(len(fronts)):
-        size, pivots, odd = fronts[f, 0], fronts[f, 1], fronts[f, 8] & 1
-        rest, complement = size - pivots, tops[odd]
-        children = at(tops[1 - odd], -fronts[f, 2] * fronts[f, 2] - fronts[f, 3] * fronts[f, 3])
+    minus, zero, one = at(blas[2], 0), at(blas[2], 1), blas[2][2]
+    for f in range(start, stop):
+        size, pivots, rest = fronts[f, 0], fronts[f, 1], fronts[f, 0] - fronts[f, 1]
+        panel, complement = at(factor, panel_at[f]), at(stacks, complement_at[f])
         for i in range(pivots * size):
             panel[i] = 0
         for e in range(np.uint64(fronts[f, 5]), np.uint64(fronts[f, 6])):
             panel[slots[e]] += values[e] * conductivity[cells[e]]
+        # The children's rows join the panel before it is eliminated, and the complement after.
         for eliminated in range(2):
-            place, child = at(places, fronts[f, 4]), children
-            for which in range(2, 4):
-                count = fronts[f, which]
+            place = at(places, fronts[f, 4])
+            for child in range(2):
+                count = fronts[f, 2 + child]
+                waiting = at(stacks, complement_at[fronts[f, 9 + child]])
                 for i in range(count):
                     row = np.int64(place[i])
                     if (row >= pivots) == eliminated:
-                        target = (
-                            at(complement, (row - pivots) * rest - pivots)
-                            if eliminated
-                            else at(panel, row * size)
-                        )
-                        source = at(child, i * count)
+                        source, target = at(waiting, i * count), at(panel, row * size)
+                        if eliminated:
+                            target = at(complement, (row - pivots) * rest - pivots)
                         for j in range(i, count):
                             target[place[j]] += source[j]
-                place, child = at(place, count), at(child, count * count)
+                place = at(place, count)
             if eliminated:
                 break
             for i in range(pivots):
                 diagonal = at(panel, i * size + i)
                 if i and i % _STRIP == 0:
-                    # The blocks of a recursive halving, without the recursion.
-                    done = i & -i
+                    done = i & -i  # The blocks of a recursive halving, without the recursion.
                     above = at(diagonal, -done * size)
-                    shape = size - i, min(done, pivots - i), done
-                    fortran(
-                        gemm,
-                        (
-                            PLAIN,
-                            TRANSPOSED,
-                            *shape,
-                            minus,
-                            above,
-                            size,
-                            above,
-                            size,
-                            one,
-                            diagonal,
-                            size,
-                        ),
-                    )
+                    shape = min(done, pivots - i), size - i, done
+                    _subtract_product(blas, diagonal, above, TRANSPOSED, above, shape, (size, size))
                 for k in range(1, i % _STRIP + 1):
                     above = at(diagonal, -k * size)
                     _subtract(diagonal, above[0], above, size - i)
-                scale = one[0] / np.sqrt(diagonal[0])
+                scale = one / np.sqrt(diagonal[0])
                 for j in range(size - i):
                     diagonal[j] *= scale
                 diagonal[0] = scale
             if rest:
+                beside = at(panel, pivots)
                 fortran(
-                    syrk,
-                    (
-                        LOWER,
-                        PLAIN,
-                        rest,
-                        pivots,
-                        minus,
-                        at(panel, pivots),
-                        size,
-                        zero,
-                        complement,
-                        rest,
-                    ),
+                    blas[1],
+                    (LOWER, PLAIN, rest, pivots, minus, beside, size, zero, complement, rest),
                 )
-        pushed = at(complement, rest * rest)
-        tops = (children, pushed) if odd else (pushed, children)
-        panel = at(panel, keep * pivots * size)
 
 
 @_compiled
-def substitute(
+def _substitute(
+    start: int,
+    stop: int,
     fronts: np.ndarray,
     unknowns: np.ndarray,
     factor: np.ndarray,
+    panel_at: np.ndarray,
     solution: np.ndarray,
     work: np.ndarray,
-    gemm: int,
-    numbers: np.ndarray,
+    blas: tuple,
 ) -> None:
-    """Fill the nodes' rows of `solution` (unknowns, columns) from the ports', root first."""
-    minus, one, width = at(numbers, 0), at(numbers, 2), solution.shape[1]
-    panel = at(factor, len(factor))
-    for f in range(len(fronts) - 1, -1, -1):
-        size, pivots, unknown = fronts[f, 0], fronts[f, 1], at(unknowns, fronts[f, 7])
-        panel = at(panel, -pivots * size)
+    width = solution.shape[1]
+    for f in range(stop - 1, start - 1, -1):
+        size, pivots = fronts[f, 0], fronts[f, 1]
+        panel, unknown = at(factor, panel_at[f]), at(unknowns, fronts[f, 7])
         for i in range(size if pivots else 0):
             row, known = at(work, i * width), at(solution, unknown[i] * width)
             for j in range(width):
@@ -152,27 +127,10 @@ def substitute(
             solved, row = pivots - 1 - i, at(work, i * width)
             if solved % _STRIP == 0:
                 done = solved & -solved if solved else size - pivots
-                count = min(done, i + 1) if solved else pivots
-                top = i + 1 - count
-                weights, below = at(panel, top * size + i + 1), at(row, width)
-                fortran(
-                    gemm,
-                    (
-                        PLAIN,
-                        PLAIN,
-                        width,
-                        count,
-                        done,
-                        minus,
-                        below,
-                        width,
-                        weights,
-                        size,
-                        one,
-                        at(work, top * width),
-                        width,
-                    ),
-                )
+                top = max(i + 1 - done, 0) if solved else 0
+                out, weights = at(work, top * width), at(panel, top * size + i + 1)
+                shape = i + 1 - top, width, done
+                _subtract_product(blas, out, weights, PLAIN, at(row, width), shape, (size, width))
             diagonal, known = at(panel, i * size + i), at(solution, unknown[i] * width)
             for k in range(1, solved % _STRIP + 1):
                 _subtract(row, diagonal[k], at(row, k * width), width)
@@ -180,3 +138,60 @@ def substitute(
             for j in range(width):
                 row[j] *= scale
                 known[j] = row[j]
+
+
+class PanelKernel:
+    """Memory in which to solve one conductivity; for one caller at a time.
+
+    The tree is cut into tasks for `threads`: whole subtrees, and then each front above them.
+    """
+
+    def __init__(
+        self, plan: Plan, n_cells: int, n_ports: int, dtype: np.dtype, threads: int
+    ) -> None:
+        size, pivots, left, right, depth = plan.fronts[:, [0, 1, 2, 3, 8]].T
+        cut = min((threads - 1).bit_length(), 3)
+        stops = np.flatnonzero(depth <= cut) + 1
+        starts, task = np.r_[0, stops[:-1]], np.searchsorted(stops, np.arange(len(size)), "right")
+        self._stages = [np.c_[starts, stops][depth[stops - 1] == d] for d in range(cut, -1, -1)]
+
+        entries, own = (size - pivots) ** 2, depth % 2 == [[0], [1]]
+        tops = own * np.cumsum(np.where(own, entries, -(left**2) - right**2), axis=1)
+        heights = np.maximum.reduceat(tops, starts, axis=1)
+        feet = np.cumsum(heights).reshape(2, -1) - heights
+        self._complement_at = (tops + own * feet[:, task]).sum(0) - entries
+        self._kept_at = np.cumsum(size * pivots) - size * pivots
+        self._reused_at = self._kept_at[starts[task]]
+        # Pages that are never written take no memory.
+        self._factor, self._stacks = np.empty(size @ pivots, dtype), np.empty(heights.sum(), dtype)
+        self._conductivity, self._work = np.ones(n_cells + 1, dtype), (size.max(), n_ports)
+        low, high = np.sort(np.indices((n_ports, n_ports)), axis=0)
+        self._unpack = self._complement_at[-1] + low * n_ports + high
+        self._plan, self._threads, self._blas = plan, threads, routines(dtype)
+
+    def _run(self, work: Callable[[int, int], None], stages: list[np.ndarray]) -> None:
+        for tasks in stages:
+            if len(tasks) == 1:
+                work(*tasks[0])
+            else:
+                list(spread(lambda task: work(*task), tasks, self._threads))
+
+    def __call__(self, conductivity: np.ndarray, solution: np.ndarray | None) -> np.ndarray:
+        """Bᵀ K⁻¹ B; and K⁻¹ B in the nodes' rows of `solution`, whose ports' rows hold -I."""
+        plan, blas = self._plan, self._blas
+        self._conductivity[:-1] = conductivity
+        entries = plan.places, plan.slots, plan.cells, plan.values, self._conductivity
+        panels = self._factor, self._reused_at if solution is None else self._kept_at
+        stacks = self._stacks, self._complement_at
+
+        def factorize(start: int, stop: int) -> None:
+            _factorize(start, stop, plan.fronts, *entries, *panels, *stacks, blas)
+
+        def substitute(start: int, stop: int) -> None:
+            work = np.empty(self._work, self._factor.dtype)
+            _substitute(start, stop, plan.fronts, plan.unknowns, *panels, solution, work, blas)
+
+        self._run(factorize, self._stages)
+        if solution is not None:
+            self._run(substitute, self._stages[::-1])
+        return -self._stacks[self._unpack]

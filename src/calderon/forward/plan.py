@@ -5,6 +5,7 @@ ports; a (front, unknown) pair is the key front·unknowns + unknown.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -19,7 +20,7 @@ class Plan:
     Attributes:
         fronts: One row each, children first: size, pivots, the sizes of the two children's
             complements, the start in `places`, the start and stop in `cells`, the start in
-            `unknowns`, and the depth in the tree.
+            `unknowns`, the depth in the tree, and the rows of the two children.
         places: Where each row of a child's complement lies in its parent; increasing.
         unknowns: Those of each front, its pivots first.
         slots, cells, values: Entries to assemble: `front[slot] += value * conductivity[cell]`.
@@ -33,12 +34,7 @@ class Plan:
     cells: np.ndarray
     values: np.ndarray
 
-    @property
-    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The first arguments of either kernel."""
-        return self.fronts, self.places, self.slots, self.cells, self.values
-
-    @property
+    @cached_property
     def operations(self) -> float:
         """Multiplications and additions in one real elimination."""
         size, pivots = self.fronts[:, :2].T.astype(float)
@@ -106,7 +102,12 @@ def _entries(network: Network, ports: sparse.csr_array) -> tuple[np.ndarray, spa
 
 
 def make_plan(
-    network: Network, ports: sparse.csr_array, ground: int, parts: np.ndarray, packed: bool
+    network: Network,
+    ports: sparse.csr_array,
+    ground: int,
+    parts: np.ndarray,
+    dtype: np.dtype,
+    packed: bool,
 ) -> Plan:
     """Plan Bᵀ K⁻¹ B for ports B (nodes, ports), with node `ground` held at zero.
 
@@ -146,8 +147,9 @@ def make_plan(
     passed = pivot_of[unknown] != front
     remaining = np.bincount(front[passed], minlength=len(tree))
     passed &= front > 0
-    children = np.zeros((len(tree), 2), np.int64)
-    children[parent[1:], tree[1:] & 1] = remaining[1:]
+    children_first = np.lexsort((-depth, (tree + 1 - (1 << depth)) << depth[-1] - depth))
+    children, child_rows = family = np.zeros((2, len(tree), 2), np.int64)
+    family[:, parent[1:], tree[1:] & 1] = remaining[1:], np.argsort(children_first)[1:]
 
     # An entry is assembled in the front that eliminates the first of its two unknowns.
     first, second = np.minimum(rank[a], rank[b]), np.maximum(rank[a], rank[b])
@@ -166,12 +168,13 @@ def make_plan(
         bounds[:-1],
         starts,
         depth,
+        child_rows,
     ]
     return Plan(
-        fronts=table[np.lexsort((-depth, (tree + 1 - (1 << depth)) << depth[-1] - depth))],
+        fronts=table[children_first],
         places=place(parent[front[passed]], rank[unknown[passed]]).astype(np.uint32),
         unknowns=unknown.astype(np.uint32),
         slots=np.repeat(slots, np.diff(matrix.indptr)).astype(np.uint32),
         cells=matrix.indices.astype(np.uint32),
-        values=matrix.data,
+        values=matrix.data.astype(dtype),
     )

@@ -1,28 +1,38 @@
 """The one solver: Bᵀ K(γ)⁻¹ B for any mesh and any ports."""
 
 import threading
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from calderon.forward import elimination, panels
-from calderon.forward.blas import routines
 from calderon.forward.derivatives import Fields
 from calderon.forward.dissection import dissect
+from calderon.forward.elimination import LaneKernel
 from calderon.forward.lanes import lane_count
 from calderon.forward.network import Network
+from calderon.forward.panels import PanelKernel
 from calderon.forward.plan import Plan, make_plan
 from calderon.geometry.mesh import Mesh
 from calderon.runtime.errors import InputError
-from calderon.runtime.threads import batches, spread
+from calderon.runtime.threads import batches, spread, thread_count
 
 _LANES_LEAF, _PANELS_LEAF = 12, 24
 """Nodes in the smallest fronts. A call to BLAS needs more work to be worth making."""
 
 _WIDEST_IN_LANES = 450
 """Of a cross-section's nodes and the ports together. Wider fronts in lanes overflow the cache."""
+
+_WORTH_SHARING = 3e7
+"""Operations from which threads share one sample, where there are too few to go round."""
+
+
+def check_shape(conductivity: np.ndarray, n_cells: int) -> None:
+    if conductivity.ndim != 2 or conductivity.shape[1] != n_cells:
+        raise InputError(
+            f"Conductivities of shape {conductivity.shape} do not fit the mesh. "
+            f"Give (samples, {n_cells}), one value for each cell."
+        )
 
 
 class SchurSolver:
@@ -73,7 +83,6 @@ class SchurSolver:
         self.n_cells, (self.n_nodes, self.n_ports) = len(mesh.cells), ports.shape
         cross_section = self.n_nodes ** (1 - 1 / mesh.nodes.shape[1])
         self._narrow = cross_section + self.n_ports <= _WIDEST_IN_LANES
-        self._low, self._high = np.sort(np.indices((self.n_ports, self.n_ports)), axis=0)
         self._plans: dict[bool, Plan] = {}
         self._planning, self._local = threading.Lock(), threading.local()
 
@@ -83,8 +92,9 @@ class SchurSolver:
             if in_lanes not in self._plans:
                 leaf = _LANES_LEAF if in_lanes else _PANELS_LEAF
                 parts = dissect(self.mesh.nodes, self.network.ends, leaf)
-                plan = make_plan(self.network, self._ports, self._ground, parts, packed=in_lanes)
-                self._plans[in_lanes] = replace(plan, values=plan.values.astype(self.dtype))
+                self._plans[in_lanes] = make_plan(
+                    self.network, self._ports, self._ground, parts, self.dtype, packed=in_lanes
+                )
             return self._plans[in_lanes]
 
     def number_type(self, conductivity: np.ndarray) -> np.dtype:
@@ -93,43 +103,38 @@ class SchurSolver:
 
     def _matrices_for(self, conductivity: np.ndarray) -> np.ndarray:
         """Room for the results, once the conductivities have been checked."""
-        if conductivity.ndim != 2 or conductivity.shape[1] != self.n_cells:
-            raise InputError(
-                f"Conductivities of shape {conductivity.shape} do not fit the mesh. "
-                f"Give (samples, {self.n_cells}), one value for each cell."
-            )
+        check_shape(conductivity, self.n_cells)
         sizes = np.abs(conductivity) if np.iscomplexobj(conductivity) else conductivity
         if not (conductivity.real.min(initial=1) > 0 and sizes.max(initial=1) < np.inf):
             raise InputError("Conductivity must be positive and finite in every cell.")
-        return np.empty((len(conductivity), *self._low.shape), self.number_type(conductivity))
-
-    def _in_lanes(self, conductivity: np.ndarray, out: np.ndarray) -> None:
-        plan, spaces = self.plan(in_lanes=True), vars(self._local)
-        if "lanes" not in spaces:
-            spaces["lanes"] = elimination.workspace(plan.fronts, self.n_cells, self.dtype)
-        lanes, _, _, stack = spaces["lanes"]
-        lanes[:-1, : len(out)] = conductivity.T
-        elimination.eliminate(*plan.arrays, *spaces["lanes"])
-        out[:] = -stack[self._high * (self._high + 1) // 2 + self._low, : len(out)].transpose(
-            2, 0, 1
+        return np.empty(
+            (len(conductivity), self.n_ports, self.n_ports), self.number_type(conductivity)
         )
 
-    def _in_panels(
-        self, conductivity: np.ndarray, out: np.ndarray, potentials: np.ndarray | None = None
+    def _lane_kernel(self) -> LaneKernel:
+        if not hasattr(self._local, "lanes"):
+            self._local.lanes = LaneKernel(self.plan(in_lanes=True), self.n_cells, self.n_ports)
+        return self._local.lanes
+
+    def _one_by_one(
+        self,
+        conductivity: np.ndarray,
+        out: np.ndarray,
+        solved: np.ndarray | None,
+        threads: int | None,
     ) -> None:
-        plan, spaces, keep = self.plan(in_lanes=False), vars(self._local), potentials is not None
-        if out.dtype not in spaces:
-            spaces[out.dtype] = panels.workspace(plan.fronts, self.n_cells, self.n_ports, out.dtype)
-        (cells, factor, stacks, work), (gemm, syrk, numbers) = (
-            spaces[out.dtype],
-            routines(out.dtype),
-        )
-        cells[:-1] = conductivity
-        panels.factorize(*plan.arrays, cells, factor, keep, stacks, gemm, syrk, numbers)
-        out[:] = -stacks[0, self._low * self.n_ports + self._high]
-        if potentials is not None:
-            potentials[self._ground], potentials[self.n_nodes :] = 0, -np.eye(self.n_ports)
-            panels.substitute(plan.fronts, plan.unknowns, factor, potentials, work, gemm, numbers)
+        plan, threads = self.plan(in_lanes=False), threads or thread_count()
+        inner = threads if 2 * len(out) <= threads and plan.operations > _WORTH_SHARING else 1
+
+        def solve(sample: int) -> None:
+            kernels, kind = vars(self._local), f"{out.dtype} on {inner}"
+            if kind not in kernels:
+                kernels[kind] = PanelKernel(plan, self.n_cells, self.n_ports, out.dtype, inner)
+            out[sample] = kernels[kind](
+                conductivity[sample], None if solved is None else solved[sample]
+            )
+
+        list(spread(solve, range(len(out)), threads // inner))
 
     def __call__(self, conductivity: np.ndarray, *, threads: int | None = None) -> np.ndarray:
         """Conductivities (samples, cells) → matrices (samples, ports, ports).
@@ -139,20 +144,23 @@ class SchurSolver:
         if np.iscomplexobj(conductivity) or not self._narrow:
             return self.singly(conductivity, threads=threads)
         out = self._matrices_for(conductivity)
-        parts = batches(len(out), self.lanes)
-        list(spread(lambda part: self._in_lanes(conductivity[part], out[part]), parts, threads))
+
+        def solve(samples: slice) -> None:
+            out[samples] = self._lane_kernel()(conductivity[samples])
+
+        list(spread(solve, batches(len(out), self.lanes), threads))
         return out
 
     def singly(self, conductivity: np.ndarray, *, threads: int | None = None) -> np.ndarray:
         """The same, one sample at a time: quicker for too few to fill a register."""
         out = self._matrices_for(conductivity)
-        list(spread(lambda i: self._in_panels(conductivity[i], out[i]), range(len(out)), threads))
+        self._one_by_one(conductivity, out, None, threads)
         return out
 
     def fields(self, conductivity: np.ndarray, *, threads: int | None = None) -> Fields:
         """The matrices with the potentials behind them, from which all derivatives follow."""
         out = self._matrices_for(conductivity)
         solved = np.empty((len(out), self.n_nodes + self.n_ports, self.n_ports), out.dtype)
-        samples = list(zip(conductivity, out, solved, strict=True))
-        list(spread(lambda sample: self._in_panels(*sample), samples, threads))
+        solved[:, self._ground], solved[:, self.n_nodes :] = 0, -np.eye(self.n_ports)
+        self._one_by_one(conductivity, out, solved, threads)
         return Fields(self.mesh, self.network, out, solved[:, : self.n_nodes], threads)
