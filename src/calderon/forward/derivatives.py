@@ -25,7 +25,7 @@ Patterns = tuple[np.ndarray, np.ndarray]
 
 MAX_JACOBIAN = 2**31
 
-_BLOCK, _TASK = 136, 2048
+_BLOCK, _TASK = 136, 1224
 """Cells worked on together: in the cache, where a power of two would collide, and by a thread."""
 
 
@@ -90,6 +90,21 @@ def _cell_products(
                     total[cell] = (total[cell] if a else work.dtype.type(0)) + rise[cell] * flow[
                         cell
                     ]
+
+
+@numba.njit(cache=True, nogil=True, fastmath=True)
+def _add_projection(
+    block: np.ndarray, starts: np.ndarray, columns: np.ndarray, shares: np.ndarray, out: np.ndarray
+) -> None:
+    """out += (block @ basis)ᵀ, for the compressed rows of a sparse basis; out's last is scratch."""
+    n_values, slopes = len(block), at(out, (len(out) - 1) * len(block))
+    for cell in range(block.shape[1]):
+        for value in range(n_values):
+            slopes[value] = block[value, cell]
+        for entry in range(starts[cell], starts[cell + 1]):
+            total, share = at(out, columns[entry] * n_values), shares[entry]
+            for value in range(n_values):
+                total[value] += share * slopes[value]
 
 
 @dataclass(frozen=True, eq=False)
@@ -177,22 +192,18 @@ class Fields:
                 f"A basis of shape {basis.shape} does not fit the mesh. "
                 f"Give ({len(corners)}, parameters), one row for each cell."
             )
-        rows = sparse.csr_array(basis) if sparse.issparse(basis) else basis
-        rows = rows.astype(
-            np.result_type(self.matrices.real, "F" if np.iscomplexobj(rows) else "f"), copy=False
-        )
 
-        def project(task: tuple[int, slice]) -> tuple[np.ndarray | slice, np.ndarray]:
-            sample, part = task
-            block = fill(sample, part, np.empty((n_values, part.stop - part.start), dtype), 0)
-            touched = np.unique(rows[part].indices) if sparse.issparse(rows) else slice(None)
-            return touched, rows[part][:, touched].T @ block.T
+        def block_of(task: tuple[int, slice]) -> np.ndarray:
+            return fill(*task, np.empty((n_values, len(corners[task[1]])), dtype), 0)
 
-        out = np.zeros(
-            (len(potentials), rows.shape[1], n_values), np.result_type(dtype, rows.dtype)
-        )
-        for (touched, sums), (sample, _) in zip(
-            spread(project, tasks, self.threads), tasks, strict=True
-        ):
-            out[sample, touched] += sums
-        return out.mT
+        kind = np.result_type(dtype, "F" if np.iscomplexobj(basis) else "f")
+        out = np.zeros((len(potentials), width + 1, n_values), kind)
+        rows = sparse.csr_array(basis, dtype=kind) if sparse.issparse(basis) else np.asarray(basis)
+        for block, (sample, part) in zip(spread(block_of, tasks, self.threads), tasks, strict=True):
+            if isinstance(rows, np.ndarray):
+                out[sample, :-1] += rows[part].T @ block.T
+            else:
+                _add_projection(
+                    block, rows.indptr[part.start :], rows.indices, rows.data, out[sample]
+                )
+        return out[:, :-1].mT
