@@ -102,7 +102,8 @@ def test_a_recording_is_explored_by_mouse_and_keys(browser, recording, tmp_path)
     assert (x, y) == pytest.approx((-0.4, -0.3), abs=0.03) and "surely less" in reading
     assert (value, low, high) == pytest.approx(np.array([1, 0.97, 1.03]) * 2 / np.e, abs=0.002)
     pixel = "document.querySelector('canvas').getContext('2d').getImageData(14, 30, 1, 1).data"
-    assert browser(f"{pixel}[2] > {pixel}[0] + 50")
+    red, _, blue, _ = browser(f"[...{pixel}]")
+    assert blue > red + 50
     assert np.ptp(heights(browser)) == 0  # The insulator stays as it is.
 
     browser.press("ArrowRight"), browser.press("ArrowUp")

@@ -20,6 +20,7 @@ from calderon.inverse.calibration import UNSEEN_CONTACT, calibrate, fit_channels
 from calderon.inverse.diagnosis import RingDiagnosis
 from calderon.inverse.likeness import typical_size
 from calderon.views.report import Comparison, Evidence
+from calderon.views.states import electrode_states
 
 _MODES, _DEGREE = 8, 4  # The rest of a matrix holds little but the background.
 _CELLS = {2: 6000, 3: 40_000}
@@ -109,10 +110,7 @@ def _of_voltages(data: ElectrodeData) -> Comparison:
 
 
 def _electrodes(found: RingDiagnosis) -> tuple[tuple[str, float], ...]:
-    states = ["sound"] * found.instrument.electrodes.count
-    for state in "weak", "dead", "absent":
-        for index in getattr(found, state):
-            states[index] = state
+    states = electrode_states(found)
     errors = np.full(len(states), np.nan) if found.errors is None else found.errors
     typical = typical_size(found.frame[found.template.idle])[0]
     return tuple(zip(states, (errors / typical).tolist(), strict=True))
@@ -123,10 +121,9 @@ def evidence(origin: Origin | None) -> Evidence:
         return Evidence()
     inspection, data = inspect(origin.given), origin.data
     found = inspection.diagnosis
-    lines = inspection.summary().splitlines()[1:]
     return Evidence(
         name=origin.name,
-        facts=tuple((line[:14].strip(), line[14:]) for line in lines),
+        facts=tuple(inspection.lines()),
         electrodes=_electrodes(found) if isinstance(found, RingDiagnosis) else (),
         comparison=_of_voltages(data) if isinstance(data, ElectrodeData) else _of_matrices(data),
     )

@@ -31,8 +31,9 @@ class Origin:
         return cls(name=name, given=given, data=data, numbers=range(len(data)))
 
     def take(self, frames: slice | np.ndarray) -> "Origin":
-        numbers = self.numbers if isinstance(frames, slice) else np.asarray(self.numbers)
-        return replace(self, numbers=numbers[frames])  # type: ignore[index]
+        if isinstance(frames, slice):
+            return replace(self, numbers=self.numbers[frames])
+        return replace(self, numbers=np.asarray(self.numbers)[frames])
 
     def measured(self) -> np.ndarray:
         """The matrices or the voltages of the images' frames."""

@@ -4,15 +4,22 @@ import textwrap
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle, Patch, Wedge
+from matplotlib.patches import Patch
 
+from calderon.data.ball import is_of_a_ball
+from calderon.geometry.harmonics import degree_of, degrees
+from calderon.geometry.instrument import Instrument
+from calderon.geometry.raster import canvas_of
 from calderon.inverse.diagnosis import NtdDiagnosis, RingDiagnosis
 from calderon.inverse.likeness import typical_size
+from calderon.views.sections import arcs, circle
+from calderon.views.states import electrode_states
 
 _SHOWN_VALUES = 260
-_COLOURS = {"sound": "#0072b2", "weak": "#e69f00", "dead": "#d55e00", "no values": "#999999"}
+_COLOURS = {"sound": "#0072b2", "weak": "#e69f00", "dead": "#d55e00", "absent": "#999999"}
 
 
 def _figure(title: str, height: float) -> Figure:
@@ -34,7 +41,7 @@ def _values(axes: Axes, found: RingDiagnosis, unit: str) -> None:
     numbers = np.arange(1, len(frame) + 1)[:_SHOWN_VALUES]
     frame, left_out = frame[: len(numbers)], found.left_out[: len(numbers)]
     axes.plot(
-        numbers, scale * template.model[: len(numbers)], c="#999999", label="homogeneous disk"
+        numbers, scale * template.model[: len(numbers)], c="#999999", label="homogeneous body"
     )
     axes.plot(numbers, frame, ".", c=_COLOURS["sound"], ms=4, label="measured")
     if left_out.any():
@@ -48,24 +55,29 @@ def _values(axes: Axes, found: RingDiagnosis, unit: str) -> None:
     axes.margins(x=0.005, y=0.25)
 
 
+def _shapes(instrument: Instrument) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The segments of the outline and of each electrode, within [-1, 1]²; for a solid, a ring."""
+    canvas = canvas_of(instrument, 8) if instrument.dimension == 2 else None
+    if canvas is None or canvas.outline is None:
+        return circle(), arcs(instrument.electrodes)
+    middle, half = np.mean(canvas.axes, 1), np.ptp(canvas.outline, axis=(0, 1)).max() / 2
+    return (canvas.outline - middle) / half, [(e - middle) / half for e in canvas.electrodes]
+
+
 def _ring(axes: Axes, found: RingDiagnosis) -> None:
-    electrodes = found.instrument.electrodes
-    states = ["sound"] * electrodes.count
-    for state, members in ("weak", found.weak), ("dead", found.dead), ("no values", found.absent):
-        for member in members:
-            states[member] = state
-    axes.add_patch(Circle((0, 0), 1, fill=False, color="#999999"))
-    for index, (centre, width) in enumerate(
-        zip(electrodes.centres, electrodes.widths, strict=True)
-    ):
-        start, end = np.degrees([centre - width / 2, centre + width / 2])
-        axes.add_patch(Wedge((0, 0), 1.07, start, end, width=0.14, color=_COLOURS[states[index]]))
-        if index % -(-electrodes.count // 32) == 0 or states[index] != "sound":
-            place = 1.2 * np.cos(centre), 1.2 * np.sin(centre)
-            axes.text(*place, str(index + 1), ha="center", va="center", fontsize=8)
+    states, (outline, electrodes) = electrode_states(found), _shapes(found.instrument)
+    axes.add_collection(LineCollection(list(outline), colors="#999999", linewidths=1))
+    for index, (state, edges) in enumerate(zip(states, electrodes, strict=True)):
+        centre, colour = edges.mean((0, 1)), _COLOURS[state]
+        axes.add_collection(LineCollection(list(edges), colors=colour, linewidths=9))
+        axes.plot(*centre, ".", color=colour)  # For point electrodes.
+        if index % -(-len(states) // 32) == 0 or state != "sound":
+            x, y = centre * (1 + 0.18 / max(np.hypot(*centre), 0.1))
+            axes.text(x, y, str(index + 1), ha="center", va="center", fontsize=8)
     handles = [Patch(color=_COLOURS[state], label=state) for state in _COLOURS if state in states]
     axes.legend(handles=handles, loc="center", frameon=False)
-    axes.set(title="Electrodes", xlim=(-1.3, 1.3), ylim=(-1.3, 1.3), aspect=1)
+    title = "Electrodes" + ", in order of number" * (found.instrument.dimension == 3)
+    axes.set(title=title, xlim=(-1.3, 1.3), ylim=(-1.3, 1.3), aspect=1)
     axes.set_axis_off()
 
 
@@ -118,18 +130,20 @@ def ntd_figure(found: NtdDiagnosis, title: str) -> Figure:
     top = sizes.max() or 1.0
     image = entries.imshow(sizes.clip(1e-6 * top), norm=LogNorm(1e-6 * top, top))
     figure.colorbar(image, label="|R| (Ω)")
-    middles, names = (
-        [n_modes / 2, 1.5 * n_modes],
-        [f"{f} θ … {f} {n_modes}θ" for f in ("cos", "sin")],
-    )
-    entries.set_xticks(middles, names)
-    entries.set_yticks(middles, names, rotation=90, va="center")
+    if is_of_a_ball(found.first):
+        order, body, symbol = degrees(degree_of(len(sizes))), "ball", "l"
+        entries.set(xlabel="harmonic, by degree and then order")
+        diagonal.plot(order, order * found.first.diagonal(), ".")
+    else:
+        order, body, symbol = np.arange(1, n_modes + 1), "disk", "j"
+        middles = [n_modes / 2, 1.5 * n_modes]
+        names = [f"{f} θ … {f} {n_modes}θ" for f in ("cos", "sin")]
+        entries.set_xticks(middles, names)
+        entries.set_yticks(middles, names, rotation=90, va="center")
+        for values, f in zip(found.first.diagonal().reshape(2, -1), ("cos", "sin"), strict=True):
+            diagonal.semilogx(order, order * values, ".-", label=f"{f} jθ")
+        diagonal.legend()
     entries.set_title("First NtD matrix")
-    j = np.arange(1, n_modes + 1)
-    for values, label in zip(
-        found.first.diagonal().reshape(2, -1), ("cos jθ", "sin jθ"), strict=True
-    ):
-        diagonal.semilogx(j, j * values, ".-", label=label)
-    diagonal.set(title="Diagonal: flat for a homogeneous disk", xlabel="j", ylabel="j × R (Ω)")
-    diagonal.legend()
+    title = f"Diagonal: flat for a homogeneous {body}"
+    diagonal.set(title=title, xlabel=symbol, ylabel=f"{symbol} × R (Ω)")
     return figure

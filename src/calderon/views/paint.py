@@ -113,5 +113,7 @@ def save_gif(sheets: Iterable[Sheet], seconds: float, path: PathLike) -> None:
         page.quantize(palette=palette, dither=Image.Dither.NONE) for page in chain([page], pages)
     )
     with atomic(path) as scratch:
-        timing = {"duration": int(1000 * seconds), "loop": 0}
-        first.save(scratch, save_all=True, append_images=others, optimize=False, **timing)
+        duration = int(1000 * seconds)
+        first.save(
+            scratch, save_all=True, append_images=others, optimize=False, duration=duration, loop=0
+        )

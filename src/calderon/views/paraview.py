@@ -31,14 +31,14 @@ def _frames(parts: Iterable[Frameset]) -> Iterator[Arrays]:
             yield values | {"labels": labels.astype(np.uint8).ravel()}
 
 
-def _grid(images: Frameset) -> tuple[list[int], list[float], list[float]]:
+def _grid(images: Frameset) -> tuple[list[float], list[float], list[float]]:
     """The points along x, y and z, the origin and the spacing."""
     axes = [*images.axes, np.zeros(1)][:3]
     steps = [float(np.ptp(axis) / (len(axis) - 1)) if len(axis) > 1 else 1.0 for axis in axes]
     return [len(axis) for axis in axes], [float(axis[0]) for axis in axes], steps
 
 
-def _words(numbers: Iterable[float]) -> str:
+def _words(numbers: Iterable[object]) -> str:
     return " ".join(map(str, numbers))
 
 
@@ -78,7 +78,7 @@ def _write_xml(path: Path, first: Frameset, count: int, frames: Iterator[Arrays]
 
 
 def _write_legacy(path: Path, first: Frameset, count: int, frames: Iterator[Arrays]) -> None:
-    points, origin, spacing = map(_words, _grid(first))
+    points, origin, spacing = (_words(numbers) for numbers in _grid(first))
     with path.open("wb") as file:
         file.write(
             f"# vtk DataFile Version 3.0\ncalderon: conductivity in {first.unit}\nBINARY\n"

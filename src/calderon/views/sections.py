@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from calderon.data.image import Frameset
+from calderon.geometry.instrument import Electrodes
 from calderon.views.layers import log_ratio
 from calderon.views.sheet import INK, Chart, Line, Word, round_ticks, segments
 
@@ -13,20 +14,21 @@ _NEAR = 0.04  # Of the body's size: how much farther than the nearest a slice's 
 _NUMBERED = 300  # Smaller charts have no room for numbers.
 
 
-def _circle(angles: np.ndarray, radius: float = 1) -> np.ndarray:
-    return segments(radius * np.stack([np.cos(angles), np.sin(angles)], -1))
+def circle(centre: float = 0, width: float = 2 * np.pi, pieces: int = 96) -> np.ndarray:
+    """The segments of the unit circle, or of an arc of it."""
+    angles = centre + width * np.linspace(-0.5, 0.5, pieces + 1)
+    return segments(np.c_[np.cos(angles), np.sin(angles)])
+
+
+def arcs(ring: Electrodes) -> list[np.ndarray]:
+    return [circle(*arc, 4) for arc in zip(ring.centres, ring.widths, strict=True)]
 
 
 def _facets(images: Frameset) -> list[np.ndarray]:
     """As `Canvas.electrodes`, for any body."""
     if images.canvas:
         return list(images.canvas.electrodes)
-    if not images.instrument or images.dimension == 3:
-        return []
-    ring = images.instrument.electrodes
-    return list(
-        map(_circle, ring.centres[:, None] + np.outer(ring.widths, np.linspace(-0.5, 0.5, 5)))
-    )
+    return arcs(images.instrument.electrodes) if images.instrument else []
 
 
 def _crossing(facets: np.ndarray, normal: int, place: float) -> np.ndarray:
@@ -85,7 +87,7 @@ class Section:
     def outline(self) -> np.ndarray:
         canvas = self.images.canvas
         if not canvas:
-            return _circle(np.linspace(0, 2 * np.pi, 97), np.sqrt(1 - self.place**2))
+            return circle() * np.sqrt(1 - self.place**2)
         if self.normal is None and canvas.outline is not None:
             return canvas.outline
         from contourpy import contour_generator
@@ -130,7 +132,7 @@ class Section:
             inward = near_y @ self.inside @ (near_x * across), (near_y * up) @ self.inside @ near_x
             place = centre - 0.05 * self.span * np.divide(inward, np.hypot(*inward) or 1)
             if all(np.hypot(w.x - place[0], w.y - place[1]) > 0.055 * self.span for w in words):
-                words.append(Word(str(number), *place, size=11))
+                words.append(Word(str(number), place[0], place[1], size=11))
         return words
 
     def chart(self, size: int, *, labelled: bool = False) -> Chart:

@@ -44,7 +44,7 @@ def _coarser(images: Frameset, side: int) -> Frameset:
     rows = (
         np.linspace(0, n - 1, m).round().astype(int) for n, m in zip(shape, counts, strict=True)
     )
-    chosen = (..., *np.ix_(*rows))
+    chosen: Any = (..., *np.ix_(*rows))
     changes: dict[str, Any] = {n: a[chosen] for n, a in images.per_frame().items() if a.ndim > 2}
     if canvas := images.canvas:
         axes = (np.linspace(a[0], a[-1], m) for a, m in zip(canvas.axes, counts[::-1], strict=True))
