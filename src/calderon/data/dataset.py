@@ -4,40 +4,42 @@ An HDF5 file that is killed in mid-write may be lost whole. So finished shards w
 atomically, in a folder beside the output, and become the file only when all are there.
 """
 
+import io
 import shutil
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 import numpy as np
 
 from calderon.data.write import Arrays, Header
+from calderon.runtime.cluster import ClusterError
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike, atomic, check_output, check_space
 from calderon.runtime.progress import Progress
-from calderon.runtime.threads import batches, spread
+from calderon.runtime.threads import batches
 
 
-def _write_shard(path: Path, arrays: Arrays) -> None:
-    """Images are deflated here, on all cores, as the HDF5 chunks that they will be."""
-    rest = dict(arrays)
+def packed(arrays: Arrays) -> bytes:
+    """A shard. Images are deflated where they are made, as the HDF5 chunks that they will be."""
+    rest, shard = dict(arrays), io.BytesIO()
     images = np.ascontiguousarray(rest.pop("conductivity"))
     chunks = [zlib.compress(image.data, 1) for image in images]
-    with atomic(path) as scratch:
-        np.savez(
-            scratch,
-            allow_pickle=False,
-            conductivity=images[:0],
-            chunks=np.frombuffer(b"".join(chunks), np.uint8),
-            ends=np.cumsum([len(chunk) for chunk in chunks]),
-            **rest,
-        )
+    np.savez(
+        shard,
+        allow_pickle=False,
+        conductivity=images[:0],
+        chunks=np.frombuffer(b"".join(chunks), np.uint8),
+        ends=np.cumsum([len(chunk) for chunk in chunks]),
+        **rest,
+    )
+    return shard.getvalue()
 
 
 def _assemble(path: Path, header: Header, shards: dict[Path, slice], progress: Progress) -> None:
     import h5py
 
-    with atomic(path) as scratch, h5py.File(scratch, "w") as file:
+    with h5py.File(path, "w") as file:
         header.write_h5(file)
         for shard, frames in shards.items():
             with np.load(shard) as stored:
@@ -52,39 +54,44 @@ def _assemble(path: Path, header: Header, shards: dict[Path, slice], progress: P
                     file[name][frames] = array
             images = file["conductivity"].id
             for frame, chunk in enumerate(chunks, frames.start):
-                images.write_direct_chunk((frame, 0, 0), chunk)
+                images.write_direct_chunk((frame, *[0] * (images.rank - 1)), chunk)
             progress("writing", frames.stop / header.count)
 
 
 def write_dataset(
     path: PathLike,
     header: Header,
-    make: Callable[[slice], Arrays],
+    make: Callable[[list[slice]], Iterable[bytes]],
     *,
     shard_size: int,
     fingerprint: str,
-    threads: int | None,
     progress: Progress,
 ) -> None:
-    """Write the frames that `make` gives, taking up a run with the same `fingerprint`."""
-    path = check_output(path)
+    """Write a dataset, taking up a run with the same `fingerprint`.
+
+    `make` is given the frames of the shards that are still missing, and yields each one `packed`.
+    """
+    path = check_output(path).resolve()
     folder = path.with_name(f"{path.name}.{fingerprint}.shards")
     shards = {
         folder / f"{frames.start}-{frames.stop}.npz": frames
         for frames in batches(header.count, shard_size)
     }
-
-    def finish(shard: Path) -> int:
-        if not shard.exists():
-            _write_shard(shard, make(shards[shard]))
-        return shards[shard].stop
-
+    missing = {shard: frames for shard, frames in shards.items() if not shard.exists()}
     try:
-        for done in spread(finish, shards, threads):
-            progress("simulating", done / header.count)
-    except InputError:  # No run with this fingerprint can ever finish.
-        shutil.rmtree(folder, ignore_errors=True)
+        for made, shard in zip(make(list(missing.values())), missing, strict=True):
+            with atomic(shard) as scratch:
+                scratch.write_bytes(made)
+            progress("simulating", shards[shard].stop / header.count)
+    except InputError as error:
+        if not isinstance(error, ClusterError):  # No run with this fingerprint can ever finish.
+            shutil.rmtree(folder, ignore_errors=True)
         raise
+    for remnant in folder.glob(".*"):
+        remnant.unlink()
     check_space(folder, sum(shard.stat().st_size for shard in shards))
-    _assemble(path, header, shards, progress)
+    # In the folder, so that a kill leaves no large file that the next run would not clear away.
+    with atomic(folder / path.name) as scratch:
+        _assemble(scratch, header, shards, progress)
+    (folder / path.name).replace(path)
     shutil.rmtree(folder)

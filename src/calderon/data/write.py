@@ -82,12 +82,15 @@ def gather(
     return whole
 
 
+def gather_for_matlab(parts: Iterable[Arrays], count: int) -> dict[str, np.ndarray]:
+    """A .mat file can only be written whole."""
+    return gather(parts, count, MAX_MAT_BYTES, "Write .h5, which MATLAB reads with h5read.")
+
+
 def _write_mat(path: Path, header: Header, parts: Iterable[Arrays]) -> None:
     from scipy.io import savemat
 
-    frames = gather(
-        parts, header.count, MAX_MAT_BYTES, "Write .h5, which MATLAB reads with h5read."
-    )
+    frames = gather_for_matlab(parts, header.count)
     savemat(path, {**header.stamped, **header.arrays, **frames})
 
 

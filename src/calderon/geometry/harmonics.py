@@ -109,3 +109,10 @@ def spiral(count: int) -> np.ndarray:
     z = (2 * np.arange(count) + 1) / count - 1
     across = np.sqrt(1 - z * z) * np.exp(1j * np.pi * (3 - 5**0.5) * np.arange(count))
     return np.c_[across.real, across.imag, z]
+
+
+def turning_matrix(rotation: np.ndarray, degree: int) -> np.ndarray:
+    """D, such that moving each point p of a body to `rotation` @ p takes R to D R Dᵀ."""
+    points, weights = sphere_grid(degree + 1)
+    turned, upright = harmonics(np.stack([points @ rotation.T, points]), degree)
+    return turned.T * weights @ upright

@@ -18,6 +18,11 @@ from calderon.runtime.errors import InputError
 Sampler = Callable[[np.random.Generator], np.ndarray]
 """Draws one image over [-1, 1]², or a volume over [-1, 1]³, with only the generator it is given."""
 
+
+def _phantom(rng: np.random.Generator, pixels: int) -> np.ndarray:
+    return heart_and_lungs(pixels)
+
+
 PRIORS: dict[str, Callable[..., np.ndarray]] = {
     "shape": shape,
     "three-phase": three_phase,
@@ -27,7 +32,7 @@ PRIORS: dict[str, Callable[..., np.ndarray]] = {
     "tissue": tissue,
     "organs": organs,
     "broad-organs": broad_organs,
-    "heart-and-lungs": lambda rng, pixels: heart_and_lungs(pixels),
+    "heart-and-lungs": _phantom,
 }
 
 BALL_PRIORS: dict[str, Callable[..., np.ndarray]] = {

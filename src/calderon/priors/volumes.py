@@ -26,7 +26,7 @@ def _cosines(pixels: int) -> np.ndarray:
 
 
 def gaussian_volume(rng: np.random.Generator, pixels: int, tau: float, alpha: float) -> np.ndarray:
-    """The field whose plane sections have the covariance of `gaussian_field`, bar its edges."""
+    """As smooth as `gaussian_field`, and in unbounded space of the same variance."""
     scale = math.sqrt(16 * math.sqrt(math.pi) * math.gamma(alpha + 0.5) / math.gamma(alpha))
     deviations = scale * tau ** (alpha - 1) * (_EIGENVALUES + tau**2) ** (-(alpha + 0.5) / 2)
     deviations[0, 0, 0] = 0

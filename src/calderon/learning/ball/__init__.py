@@ -1,0 +1,1 @@
+"""Training models for the unit ball."""
