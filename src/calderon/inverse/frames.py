@@ -61,10 +61,16 @@ def _plain_matrices() -> np.ndarray:
 
 
 @lru_cache(8)
+def noise_deviations(n_modes: int) -> np.ndarray:
+    """The paper's noise with δ‖R‖ = 1 in each coordinate (MODES, ENTRIES); 0 where it is unknown."""
+    plain, whitened = (by_frequency(n_modes, in_noise_units=x).weights[0] for x in (False, True))
+    return (plain / np.where(whitened, whitened, 1)).reshape(2, MODES, -1)[0]
+
+
+@lru_cache(8)
 def _ntd_encoder(n_modes: int) -> NtdEncoder:
-    noisy, plain = (by_frequency(in_noise_units=flag).weights[0] for flag in (True, False))
-    scales = (noisy / np.where(plain, plain, 1)).reshape(2, MODES, ENTRIES)[0]
-    return NtdEncoder(plain_basis() * scales[..., None], n_modes)
+    deviations = noise_deviations(MODES)[..., None]
+    return NtdEncoder(plain_basis() / np.where(deviations, deviations, np.inf), n_modes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,20 +88,25 @@ class Frame:
         return bool(lopsided and self.encoding.noise[0] > LEAST_NOISE)
 
     @property
+    def matrix_noise(self) -> float:
+        """The level of the paper's noise in `ntd`."""
+        return max(float(self.encoding.noise[0]), _LEAST_NOISE)
+
+    @property
     def ntd(self) -> np.ndarray:
         return truncate(self.values, MODES).astype(float) * self.encoding.background[0]
 
     def rivals(self, rng: np.random.Generator, count: int) -> np.ndarray:
         """`ntd` with as much noise again as the frame has, shape (count, 2J, 2J)."""
-        level = max(self.encoding.noise[0], _LEAST_NOISE)
-        return add_noise(np.stack([self.ntd] * count), level, rng)
+        return add_noise(np.stack([self.ntd] * count), self.matrix_noise, rng)
 
     def residuals(self, changes: np.ndarray) -> np.ndarray:
         """What bodies with R(γ) - R(1) = `changes` leave unexplained; its noise is white."""
         signal = self.encoding.signal
         return self.encoder.residual(signal.repeat(len(changes), 0), changes)
 
-    def misfit(self, image: np.ndarray) -> float:
+    def misfit(self, picture: "Picture") -> float:
+        image = picture.image(_CHECK_PIXELS)
         ntd = disk_solver(_CHECK_CELLS, MODES, image[None])(image[None], threads=1)
         return float(
             self.encoding.misfit(self.encoder, (ntd - unit_ntd(MODES)).astype(np.float32))[0]
@@ -111,6 +122,10 @@ class RingFrame(Frame):
     @property
     def noise_is_measured(self) -> bool:
         return True
+
+    @property
+    def matrix_noise(self) -> float:
+        return 0  # The estimate has filtered it.
 
     def _matrices(self, encoding: Encoding) -> np.ndarray:
         """The values are linear in X = (I + ΔR S)⁻¹ ΔR, where S is the electrodes' shunting."""
@@ -227,7 +242,7 @@ class FrameReconstructor:
                     frame.encoding.noise[0],
                 )
                 if self._check:
-                    misfit[index] = frame.misfit(picture.image(_CHECK_PIXELS))
+                    misfit[index] = frame.misfit(picture)
         labels = _labels(np.log(images), 1e-3 if self.living else _FAINTEST)
         instrument, difference, level = None, False, 1.0
         if isinstance(self._data, ElectrodeData):
