@@ -1,0 +1,74 @@
+"""NtD matrices of the unit disk, as a problem for the classical methods."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from calderon.forward.disk import disk_solver
+from calderon.forward.noise import kernel_norm, noise_profile
+from calderon.geometry.fourier import frequencies, truncate, unit_ntd
+from calderon.geometry.mesh import square_to_disk
+from calderon.inverse.classical.lattice import Lattice
+from calderon.inverse.classical.problem import Frames, Jacobian, Problem
+from calderon.inverse.classical.whitening import Errors, Nuisance
+from calderon.inverse.ntd_encoder import NtdEncoder, _rough_resistivity
+
+_MODES = 20
+_DEGREE = 24  # Entry (j, k) sees the body through r^(j + k - 2): higher ones see only its rim.
+_MODEL_ERROR = 0.01
+
+
+class DiskProblem(Problem):
+    """The values are the entries of low degree, with the paper's noise.
+
+    Args:
+        n_modes: J of the data.
+        cells: Of the solver's square.
+    """
+
+    tolerance = NtdEncoder.tolerance
+
+    def __init__(self, n_modes: int, cells: int) -> None:
+        super().__init__()
+        self._modes = n_modes = min(n_modes, _MODES)
+        grid = max(round(cells**0.5), n_modes)
+        self._solver, j = disk_solver(grid, n_modes), frequencies(n_modes)
+        axis = np.linspace(-1, 1, grid + 1)
+        nodes = square_to_disk(axis + 1j * axis[:, None])
+        corners = np.stack([nodes[:-1, :-1], nodes[:-1, 1:], nodes[1:, 1:], nodes[1:, :-1]], -1)
+        a, b, c, d = corners.reshape(-1, 4).T
+        areas = np.abs(((c - a).conj() * (d - b)).imag) / 2
+        self.lattice = Lattice(corners.view(float).reshape(-1, 4, 2), areas)
+
+        used = j[:, None] + j <= _DEGREE
+        self._entries, self._pairs = np.nonzero(used), np.nonzero(np.triu(used))
+        number = np.zeros(used.shape, int)
+        number[self._pairs] = number.T[self._pairs] = np.arange(len(self._pairs[0]))
+        mesh_error = np.diag(j / 32**2)[self._entries]  # Of data from someone else's solver.
+        profile = noise_profile(n_modes).astype(float)
+        self.errors = Errors(
+            expansion=np.eye(len(self._pairs[0]))[number[self._entries]],
+            homogeneous=unit_ntd(n_modes)[self._pairs],
+            weights=1 / profile[self._entries],
+            nuisances=[Nuisance(mesh_error[:, None], 0.02)],
+            coupling=np.diag(profile[self._pairs] ** 2),
+            model_error=_MODEL_ERROR,
+        )
+
+    def frames(self, data: np.ndarray) -> Frames:
+        ntd = truncate(data, self._modes).astype(float)
+        resistivity = _rough_resistivity(ntd)
+        ntd /= resistivity[:, None, None]
+        return Frames(values=ntd[:, *self._entries], levels=1 / resistivity, sizes=kernel_norm(ntd))
+
+    def simulate(self, admittivity: np.ndarray) -> np.ndarray:
+        return self._solver.on_cells(admittivity, threads=1)[:, *self._pairs].astype(float)
+
+    def linearize(self, conductivity: np.ndarray) -> tuple[np.ndarray, Jacobian]:
+        at = self._solver.linearize(conductivity[None], threads=1)
+        return at.matrices[0][self._pairs].astype(float), lambda basis: at.jacobian(
+            *self._pairs, basis
+        )[0]
+
+
+disk_problem = lru_cache(4)(DiskProblem)

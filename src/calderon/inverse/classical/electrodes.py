@@ -1,0 +1,213 @@
+"""An instrument's frames on a mesh, as a problem for the classical methods."""
+
+from functools import lru_cache
+
+import numpy as np
+
+from calderon.forward.body import BodyLinearization, BodyModel
+from calderon.geometry.instrument import Instrument, Protocol
+from calderon.geometry.mesh import ElectrodeMesh
+from calderon.inverse.calibration import (
+    CONTACT_RANGE,
+    UNSEEN_CONTACT,
+    Channels,
+    fit_channels,
+    trusted_values,
+)
+from calderon.inverse.classical.lattice import Lattice
+from calderon.inverse.classical.pairs import independent_pairs
+from calderon.inverse.classical.problem import Frames, Jacobian, Problem
+from calderon.inverse.classical.whitening import Errors, Nuisance
+from calderon.inverse.ring_encoder import LEAST_VALUES, RingEncoder, TooFewValuesError
+from calderon.runtime.errors import InputError
+
+_MODEL_ERROR = 0.01
+_MOST_GAIN, _MOST_MOVEMENT = 0.1, 0.03
+_DISTORTED = 0.15
+
+
+@lru_cache(2)
+def _planned(mesh: ElectrodeMesh) -> tuple[BodyModel, Lattice]:
+    return BodyModel(mesh), Lattice(mesh.nodes[mesh.cells], mesh.volumes)
+
+
+def movement_effects(mesh: ElectrodeMesh, potentials: np.ndarray) -> np.ndarray:
+    """How Z changes as each electrode moves along each axis, shape (electrodes, d, L, L).
+
+    The cells round it are deformed by V, which acts as the conductivity div V - ∇V - ∇Vᵀ.
+    """
+    count, d = len(mesh.electrodes), mesh.dimension
+    owner, effects = np.full(len(mesh.nodes), -1), np.empty((count, d, count, count))
+    for number, facets in enumerate(mesh.electrodes):
+        owner[facets] = number
+    near = np.flatnonzero(owner[mesh.cells].max(1) >= 0)
+    cells = mesh.cells[near]
+    gradients = np.linalg.inv(mesh.nodes[cells[:, 1:]] - mesh.nodes[cells[:, :1]])
+    fields, owners = gradients @ (potentials[cells[:, 1:]] - potentials[cells[:, :1]]), owner[cells]
+    for number, effect in enumerate(effects):
+        own = np.flatnonzero((owners == number).any(1))
+        moved, field = (owners[own] == number).astype(float), fields[own]
+        shear = (
+            gradients[own]
+            @ (moved[:, 1:] - moved[:, :1])[..., None]
+            * mesh.volumes[near[own], None, None]
+        )
+        stretch = field.transpose(1, 2, 0) @ (shear * field).sum(1)
+        swell = (
+            shear.repeat(d, 0)[..., 0].T[:, None] * field.reshape(-1, count).T
+        ) @ field.reshape(-1, count)
+        effect[:] = stretch + stretch.mT - swell
+    return effects
+
+
+def _gain_effects(protocol: Protocol, homogeneous: np.ndarray) -> list[np.ndarray]:
+    meter, drive = protocol.distinct_meters[1], protocol.distinct_currents[1]
+    # Where each value drives every electrode, gains of the currents would swallow the body.
+    return [
+        (channel[:, None] == np.arange(channel.max() + 1)) * homogeneous[:, None]
+        for channel in ((meter,) if protocol.on_driven.all() else (meter, drive))
+        if channel.max() < protocol.currents.shape[1]
+    ]
+
+
+class ElectrodeProblem(Problem):
+    """The complete electrode model, calibrated on a reference or else on a frame to be imaged.
+
+    The background and the contacts are fitted to that frame, and with a reference the gains too.
+    What contacts, gains, leak and electrode positions do beyond that is estimated with each image.
+    """
+
+    tolerance = RingEncoder.tolerance
+
+    def __init__(
+        self, instrument: Instrument, mesh: ElectrodeMesh, frame: np.ndarray, *, absolute: bool
+    ) -> None:
+        super().__init__()
+        protocol, self._pairs = instrument.protocol, independent_pairs(instrument.protocol)
+        self._model, self.lattice = _planned(mesh)
+        live, kept = np.isfinite(frame), self._pairs.kept
+        if live.sum() < LEAST_VALUES:
+            raise TooFewValuesError
+        self._norms = np.linalg.norm(protocol.currents, axis=1) * np.linalg.norm(
+            protocol.meters, axis=1
+        )
+        at, resistance = self._fit_contact(protocol, frame)
+        if not resistance.real > 0:
+            raise InputError(
+                f"The voltages do not look like those of {instrument.name}. "
+                "Run `calderon inspect` on the file, and name the right instrument."
+            )
+        self._homogeneous = homogeneous = protocol.voltages(at.impedance[0])
+        errors = fit_channels(protocol, (frame / resistance).real, homogeneous, absolute=absolute)
+        self.living, self._trusted = (
+            errors.living,
+            trusted_values(protocol, np.ones(len(live), bool)),
+        )
+        self._zero = homogeneous * resistance if absolute else frame
+        self._scale, self._level = (
+            1 / (resistance * errors.gains),
+            1 / resistance / (instrument.height or 1),
+        )
+        self.baseline = None if absolute else self._level.real
+
+        sizes = np.abs(homogeneous / self._norms)
+        sizes /= np.median(sizes[live])
+        # Errors grow with the values, the more so the less the body is like its model.
+        growth = 0.1 + 10 * errors.distortion
+        self._weights = np.hypot(1, growth) / np.hypot(1, growth * sizes.clip(0.5)) / self._norms
+        self.distortion = errors.distortion
+        self.errors = Errors(
+            expansion=self._pairs.expansion,
+            homogeneous=at.values[0],
+            weights=self._weights[kept],
+            nuisances=self._nuisances(protocol, at, errors),
+            coupling=self._pairs.coupling,
+            model_error=float(np.hypot(_MODEL_ERROR, _DISTORTED * errors.distortion)),
+        )
+
+    def _contact_effects(self, protocol: Protocol, at: BodyLinearization) -> np.ndarray:
+        """For contacts in radii. At a point electrode they stand for the mesh's error there."""
+        effects = self._pairs.expansion @ at.contact_jacobian()[0] * self.lattice.radius
+        points = [facets.size == 1 for facets in self._model.mesh.electrodes]
+        series = (protocol.currents * protocol.meters)[self._pairs.kept]
+        return np.where(
+            points, 10 * series * self.lattice.radius ** (2 - self.lattice.dimension), effects
+        )
+
+    def _fit_contact(
+        self, protocol: Protocol, frame: np.ndarray
+    ) -> tuple[BodyLinearization, complex]:
+        """Sets the contacts, and returns the homogeneous body and the frame's multiple of it."""
+        kept, unit = self._pairs.kept, np.ones((1, self._model.n_cells))
+        live, driven = np.isfinite(frame)[kept], protocol.on_driven[kept]
+        trusted = trusted_values(protocol, np.isfinite(frame))[kept]
+        contact, values = np.full(self._model.n_electrodes, UNSEEN_CONTACT), frame[kept]
+        rounds = 3 if (live & driven).any() and self._model.owner.size else 0
+        for done in range(rounds + 1):
+            self._contact = contact * self.lattice.radius
+            at = self._model.linearize(unit, self._contact, self._pairs.protocol, threads=1)
+            homogeneous = self._pairs.expansion @ at.values[0]
+            sizes = np.abs(homogeneous / self._norms[kept])
+            weights = 1 / np.hypot(sizes, 3 * np.median(sizes)) / self._norms[kept]
+            effects = self._contact_effects(protocol, at) if rounds else np.empty((len(kept), 0))
+            free = np.c_[homogeneous, effects] if (trusted & driven).any() else homogeneous[:, None]
+            resistance = np.linalg.lstsq(
+                (free * weights[:, None])[trusted], (values * weights)[trusted], rcond=1e-6
+            )[0][0]
+            if done == rounds or not resistance.real > 0:
+                break
+            excess = ((values / resistance).real - homogeneous)[live & driven]
+            contact = (
+                contact + np.linalg.lstsq(effects[live & driven], excess, rcond=1e-3)[0]
+            ).clip(*CONTACT_RANGE)
+        return at, resistance
+
+    def _nuisances(
+        self, protocol: Protocol, at: BodyLinearization, errors: Channels
+    ) -> list[Nuisance]:
+        kept, pairs = self._pairs.kept, self._pairs.protocol
+        moves = pairs.voltages(movement_effects(self._model.mesh, at.potentials[0]))
+        nuisances = [
+            Nuisance(self._contact_effects(protocol, at), CONTACT_RANGE[1], free=True),
+            Nuisance(
+                self._pairs.expansion @ moves.reshape(-1, pairs.size).T,
+                _MOST_MOVEMENT * self.lattice.radius,
+            ),
+            *(
+                Nuisance(gains[kept], _MOST_GAIN)
+                for gains in _gain_effects(protocol, self._homogeneous)
+            ),
+        ]
+        if errors.leak is not None:
+            common = np.c_[protocol.currents, np.abs(protocol.currents).max(1)]
+            nuisances.append(Nuisance((common * errors.leak[:, None])[kept], np.inf, free=True))
+        return nuisances
+
+    def frames(self, data: np.ndarray) -> Frames:
+        zero, scale, level = self._zero, self._scale, self._level
+        if not np.iscomplexobj(data):
+            zero, scale, level = zero.real, 1 / (1 / scale).real, 1 / (1 / level).real
+        values = self._homogeneous + (data - zero) * scale
+        known = np.isfinite(values)
+        drift = np.ones(len(data), values.dtype)
+        if not self.living:
+            along = self._homogeneous * self._weights**2 * np.where(self._trusted, 1, 1e-6)
+            drift = (
+                np.where(known, values, 0) @ along / (known @ (along * self._homogeneous) + 1e-300)
+            )
+            drift[~(drift.real > 0)] = np.nan
+        size = np.sqrt(np.square(self._homogeneous * self._weights).mean())
+        with np.errstate(invalid="ignore"):
+            values, levels = values.take(self._pairs.kept, 1) / drift[:, None], level / drift
+        return Frames(values=values, levels=levels, sizes=np.full(len(data), size))
+
+    def simulate(self, admittivity: np.ndarray) -> np.ndarray:
+        return self._pairs.protocol.voltages(
+            self._model.impedance(admittivity, self._contact, threads=1)
+        )
+
+    def linearize(self, conductivity: np.ndarray) -> tuple[np.ndarray, Jacobian]:
+        at = self._model.linearize(
+            conductivity[None], self._contact, self._pairs.protocol, threads=1
+        )
+        return at.values[0], lambda basis: at.jacobian(basis)[0]
