@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from calderon.api.evaluate import evaluate as evaluate
     from calderon.api.image import Image as Image
     from calderon.api.inspect import inspect as inspect
+    from calderon.api.live import live as live
     from calderon.api.reconstruct import reconstruct as reconstruct
     from calderon.api.reconstruct import stream as stream
     from calderon.api.simulate import simulate as simulate
@@ -27,6 +28,7 @@ _HOMES = {
     "demo": "api.demo",
     "evaluate": "api.evaluate",
     "inspect": "api.inspect",
+    "live": "api.live",
     "load_instrument": "data.instruments",
     "load_model": "inverse.shipped",
     "read": "data.read",
@@ -41,6 +43,8 @@ __all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:
+    if name in ("operators", "theory"):
+        return import_module(f"calderon.{name}")
     if name not in _HOMES:
         raise AttributeError(f"module 'calderon' has no attribute {name!r}")
     return getattr(import_module(f"calderon.{_HOMES[name]}"), name)

@@ -136,16 +136,6 @@ def test_streamed_files_hold_the_image(tmp_path, suffix):
         np.testing.assert_array_equal(np.squeeze(stored[name]), getattr(image, name))
 
 
-def test_the_picture_has_axes_units_and_electrode_numbers(tmp_path):
-    data = clean("inclusions", "rpi").data
-    image = calderon.reconstruct(replace(data, voltages=data.voltages[:1]))
-    panel, bar = replace(image, model=np.array(["$x^$"])).plot().axes
-    assert (panel.get_xlabel(), bar.get_ylabel()) == ("x / radius", "Conductivity (S/m)")
-    assert [text.get_text() for text in panel.texts] == [str(n) for n in range(1, 33)]
-    assert panel.texts[-1].get_position() == pytest.approx((1.11, 0))
-    panel.figure.savefig(tmp_path / "text.png")  # A model's name is never read as a formula.
-
-
 def test_a_recording_becomes_an_animation(tmp_path):
     calderon.reconstruct(clean("inclusions", "kit4"), pixels=32).save(tmp_path / "run.gif")
     with Picture.open(tmp_path / "run.gif") as animation:

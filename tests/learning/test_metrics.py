@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
-from calderon.geometry.grids import pixel_points
+from calderon.geometry.grids import in_disk, pixel_points
 from calderon.learning import metrics
 
 
@@ -14,7 +14,7 @@ def test_scores_of_nested_discs():
     assert metrics.relative_l1(image, truth) == pytest.approx(
         99 * ring / (4 + 99 * np.pi / 4), rel=0.01
     )
-    on_disk = metrics.relative_l1(np.ones_like(truth), 1 + (truth > 1), disk=True)
+    on_disk = metrics.relative_l1(np.ones_like(truth), 1 + (truth > 1), in_disk(truth.shape[1:]))
     assert on_disk == pytest.approx(0.25 / 1.25, rel=0.01)
 
 

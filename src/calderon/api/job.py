@@ -8,16 +8,13 @@ from typing import TypeVar
 import numpy as np
 import torch
 
+from calderon.api.labelled import labelled_images
 from calderon.api.sources import Prior, Simulation, conductivities, draws, is_sampled
 from calderon.data.lazy import mapped, spaced
-from calderon.data.measurement import Frames, NtdData
-from calderon.data.read import read, read_conductivity
-from calderon.data.truth import holds
+from calderon.data.measurement import Frames
 from calderon.geometry.grids import PIXELS
 from calderon.geometry.instrument import Instrument
-from calderon.inverse.spectrum import MODES
 from calderon.learning.loop import Schedule
-from calderon.learning.pairing import is_clean, paired
 from calderon.learning.recipe import MAX_BODIES
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike
@@ -25,24 +22,6 @@ from calderon.runtime.fingerprint import fingerprint
 from calderon.runtime.progress import Progress
 
 AnySchedule = TypeVar("AnySchedule", bound=Schedule)
-
-
-def _dataset(data: Simulation | PathLike) -> tuple[Frames, Frames | None]:
-    """The images, and their matrices if those are clean and have enough modes to train on."""
-    if isinstance(data, Simulation):
-        images, measured = data.conductivity, data.data
-    elif holds(data, "ntd", "kernel", "ntd_array"):
-        images, measured = read_conductivity(data), read(data)
-    else:
-        return read_conductivity(data), None
-    if not isinstance(measured, NtdData):
-        return images, None
-    if len(measured) != images.shape[0]:
-        raise InputError(
-            f"The data has {len(measured)} matrices but {images.shape[0]} images. Give as many."
-        )
-    usable = measured.n_modes >= MODES and is_clean(measured)
-    return paired(images, measured), measured.ntd if usable else None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -87,7 +66,7 @@ class Job:
         """
         ntd = None
         if self.data is not None:
-            images, ntd = _dataset(self.data)
+            images, ntd = labelled_images(self.data)
         elif self.prior is not None and is_sampled(self.prior):
             return draws(self.prior, drawn + spare, self.seed, PIXELS, "training"), None
         else:

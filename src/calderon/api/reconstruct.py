@@ -1,49 +1,28 @@
 """Boundary data in, conductivity images out."""
 
-from collections.abc import Callable, Generator, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Generator
+from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import torch
 
 from calderon.api.image import Image, save_images
-from calderon.api.sources import Reference, Source, check_pixels, measurement
-from calderon.data.image import Frameset
-from calderon.data.lazy import spaced
-from calderon.data.measurement import ElectrodeData, Frames, NtdData
-from calderon.data.write import frames_in
-from calderon.geometry.grids import PIXELS
+from calderon.api.methods import prepare
+from calderon.api.origin import Origin
+from calderon.api.request import Reconstructor, Request
+from calderon.api.sources import Reference, Source, frames_of, measurement
+from calderon.data.measurement import ElectrodeData, Frames
 from calderon.geometry.instrument import Instrument
-from calderon.inverse.calibration import calibrate
 from calderon.inverse.conventions import verify
-from calderon.inverse.learned import Imaging, NtdReconstructor, RingReconstructor
-from calderon.inverse.model import Model
 from calderon.inverse.reference import with_own_reference
-from calderon.inverse.ring_encoder import TooFewValuesError
-from calderon.inverse.shipped import candidates
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike
 from calderon.runtime.progress import Progress, silent
-from calderon.runtime.threads import batches, serial_blas, spread
+from calderon.runtime.threads import batches, one_thread_each, serial_blas, spread
 
-LONG_RECORDING = 1000
-"""Electrode recordings with more frames than this are imaged at 64 pixels by default."""
-
-_GOOD_MISFIT = 1.5
-_CLEARLY_BETTER = 1.5
-
-
-@contextmanager
-def _one_thread_each() -> Iterator[None]:
-    """Our threads take a batch each, which beats splitting the networks' small products."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
+if TYPE_CHECKING:
+    from calderon.inverse.model_file import Trained
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -51,13 +30,18 @@ class Stream:
     """Images that are made as they are asked for, so that memory does not grow with their number.
 
     Iterating gives an `Image` for each batch of frames; `len` counts the frames.
+
+    Attributes:
+        eager: Whether the threads also make the intervals, which otherwise wait for their use.
     """
 
     frames: Frames
-    reconstructor: Callable[[np.ndarray], Frameset]
+    reconstructor: Reconstructor
     batch: int
     notes: tuple[str, ...] = ()
     frame_rate: float | None = None
+    origin: Origin | None = None
+    eager: bool = False
     progress: Progress = silent
 
     def __len__(self) -> int:
@@ -66,11 +50,12 @@ class Stream:
     def _image(self, part: slice) -> Image:
         images = self.reconstructor(np.asarray(self.frames[part]))
         described: dict[str, Any] = {"notes": self.notes, "frame_rate": self.frame_rate}
-        return Image(**vars(images) | described)
+        described |= images.per_frame() if self.eager else {}
+        return Image(**vars(images) | described, origin=self.origin and self.origin.take(part))
 
     def __iter__(self) -> Generator[Image, None, None]:
         parts = batches(len(self), self.batch)
-        with _one_thread_each():
+        with one_thread_each():
             images = spread(self._image, parts)
             for image, part in zip(images, parts, strict=True):
                 self.progress("imaging", part.stop / len(self))
@@ -81,69 +66,56 @@ class Stream:
         save_images(self, len(self), path)
 
 
-def _ring_reconstructor(
-    data: ElectrodeData, model: Model | PathLike | None, imaging: Imaging
-) -> RingReconstructor:
-    """The model made for this very instrument, unless a general one fits the data far better."""
-    probes = spaced(data.voltages, 4)
-    fullest = probes[np.isfinite(probes).sum(1).argmax()]
-    absolute = data.reference is None
-    calibration = calibrate(
-        data.instrument, fullest if data.reference is None else data.reference, absolute=absolute
-    )
-    models = candidates(model, data.instrument, living=calibration.living)
-    first, *others = (RingReconstructor(m, data.instrument, calibration, imaging) for m in models)
-    if not first.can_image(fullest):
-        raise TooFewValuesError
-    if others and (misfit := np.nanmean(first(probes).misfit)) > _GOOD_MISFIT:
-        return (
-            others[0] if np.nanmean(others[0](probes).misfit) < misfit / _CLEARLY_BETTER else first
-        )
-    return first
-
-
 def stream(
     source: Source,
     *,
     reference: Reference = None,
     instrument: Instrument | PathLike | None = None,
-    model: Model | PathLike | None = None,
-    method: str = "learned",
+    model: "Trained | PathLike | None" = None,
+    method: str | None = None,
     pixels: int | None = None,
     absolute: bool = False,
     check: bool = True,
+    samples: int = 0,
+    seed: int = 0,
+    regularisation: float | None = None,
+    radius: float | None = None,
+    device: str | None = None,
     progress: Progress = silent,
 ) -> Stream:
     """As `reconstruct`, but a batch of frames at a time, for data of any length."""
-    if method != "learned":
-        raise InputError(f"There is no method {method!r}. Use 'learned'.")
-    if not check and model is None:
-        raise InputError("The check against physics chooses the model. Keep it, or name a model.")
     if absolute and reference is not None:
         raise InputError("Absolute images take no reference. Leave out one of the two.")
-    data = measurement(source, reference, instrument)
-    if pixels is None:
-        pixels = 64 if isinstance(data, ElectrodeData) and len(data) > LONG_RECORDING else PIXELS
-    batch = frames_in(2**21, (check_pixels(pixels), pixels), 32)
-    if isinstance(data, NtdData):
-        imaging = Imaging(pixels=pixels, cells=96 * check)
-        reconstructor = NtdReconstructor(candidates(model, None), data.n_modes, imaging)
-        return Stream(frames=data.ntd, reconstructor=reconstructor, batch=batch, progress=progress)
-
-    with serial_blas(), _one_thread_each():
-        data = verify(replace(data, reference=None) if absolute else data)
-        if data.reference is None and len(data) > 1 and not absolute:
-            data = with_own_reference(data)
-        cells = 32 if data.instrument.electrodes.count <= 16 else 96
-        imaging = Imaging(pixels=pixels, cells=cells * check)
-        return Stream(
-            frames=data.voltages,
-            reconstructor=_ring_reconstructor(data, model, imaging),
-            batch=batch,
-            notes=data.notes,
-            frame_rate=data.frame_rate,
-            progress=progress,
-        )
+    data = given = measurement(source, reference, instrument)
+    request = Request.of(
+        data,
+        method=method,
+        model=model,
+        pixels=pixels,
+        check=check,
+        samples=samples,
+        seed=seed,
+        regularisation=regularisation,
+        radius=radius,
+        device=device,
+        progress=progress,
+    )
+    if isinstance(data, ElectrodeData):
+        with serial_blas():
+            data = verify(data.against(None) if absolute else data)
+            if data.reference is None and len(data) > 1 and not absolute:
+                data = with_own_reference(data)
+    prepared = prepare(data, request)
+    voltages = data if isinstance(data, ElectrodeData) else None
+    return Stream(
+        frames=frames_of(data) if prepared.frames is None else prepared.frames,
+        reconstructor=prepared.reconstructor,
+        batch=min(prepared.batch, request.batch),
+        notes=(voltages.notes if voltages else ()) + prepared.notes,
+        frame_rate=voltages and voltages.frame_rate,
+        origin=Origin.of(source, given, data),
+        progress=progress,
+    )
 
 
 def reconstruct(
@@ -151,11 +123,16 @@ def reconstruct(
     *,
     reference: Reference = None,
     instrument: Instrument | PathLike | None = None,
-    model: Model | PathLike | None = None,
-    method: str = "learned",
+    model: "Trained | PathLike | None" = None,
+    method: str | None = None,
     pixels: int | None = None,
     absolute: bool = False,
     check: bool = True,
+    samples: int = 0,
+    seed: int = 0,
+    regularisation: float | None = None,
+    radius: float | None = None,
+    device: str | None = None,
     progress: Progress = silent,
 ) -> Image:
     """Image the conductivity of a body from its boundary data.
@@ -167,11 +144,18 @@ def reconstruct(
             one, a single frame gives an absolute image and a recording picks its own.
         instrument: A built-in name or a TOML file; by default what the file states or suggests.
         model: A shipped model's name, a file or a `Model`; by default the shipped model that
-            explains the data best.
-        method: How to reconstruct; 'learned' is the only way.
-        pixels: Along a side: 256 by default, and 64 for recordings of over 1,000 frames.
+            explains the data best. Gauss-Newton and TV start from its image; the extension
+            takes a prior's name or a dataset.
+        method: 'learned', 'gauss-newton', 'one-step', 'tv', 'greit', 'dbar' or 'extension'. By
+            default learned, or Gauss-Newton for an instrument that no model serves.
+        pixels: Along a side: 256 by default, and 64 in 3D or for over 1,000 electrode frames.
         absolute: Use no reference, even if the file holds one.
         check: Whether to simulate each image's data and report its misfit.
+        samples: How many posterior draws to make of each frame, by a learned model.
+        seed: Of those draws.
+        regularisation: A factor on the weight that Gauss-Newton, TV or GREIT choose from the data.
+        radius: Where D-bar cuts off the scattering transform; by default where noise takes over.
+        device: 'cpu' or 'cuda'; by default a GPU if there is one, for 256 frames or more.
         progress: Told of each batch.
 
     Raises:
@@ -182,16 +166,6 @@ def reconstruct(
         >>> print(image.conductivity.shape, image.conductivity.mean().round(2))
         (1, 256, 256) 2.0
     """
-    images = stream(
-        source,
-        reference=reference,
-        instrument=instrument,
-        model=model,
-        method=method,
-        pixels=pixels,
-        absolute=absolute,
-        check=check,
-        progress=progress,
-    )
-    with closing(iter(images)) as parts:
+    images = stream(**locals())
+    with closing(iter(replace(images, eager=len(images) > images.batch))) as parts:
         return Image.of(parts, len(images))

@@ -6,8 +6,9 @@ from os import PathLike as OsPath
 from pathlib import Path
 from typing import Any
 
+from calderon.api.ball import train_ball
 from calderon.api.job import Job
-from calderon.api.sources import Prior, Simulation
+from calderon.api.sources import Prior, Simulation, conductivities, is_sampled
 from calderon.api.trainers import train_fno, train_polar
 from calderon.data.instruments import load_instrument
 from calderon.forward.noise import check_level
@@ -21,12 +22,23 @@ from calderon.runtime.progress import Progress, silent
 _TRAINERS = {"polar": train_polar, "fno": train_fno}
 
 
+def _is_solid(source: Prior | Simulation | None, dimension: int | None) -> bool:
+    if dimension not in (None, 2, 3):
+        raise InputError(f"There is no dimension {dimension}. Use 2 or 3.")
+    if isinstance(source, Simulation):
+        return len(source.conductivity.shape) == 4
+    if dimension or source is None or callable(source) or is_sampled(source):
+        return dimension == 3
+    return len(conductivities(source).shape) == 4
+
+
 def train(
     prior: Prior | None = None,
     *,
     data: Simulation | PathLike | None = None,
     instrument: Instrument | PathLike | None = None,
     any_ring: bool = False,
+    dimension: int | None = None,
     architecture: str = "polar",
     minutes: float | None = None,
     steps: int | None = None,
@@ -54,7 +66,8 @@ def train(
         instrument: A built-in name or a TOML file; without one, the model takes NtD matrices.
         any_ring: Train for every usual protocol and electrode width, on rings with as many
             electrodes as the instrument or down to half as many.
-        architecture: 'polar', or 'fno' for the EIT paper's network and recipe.
+        dimension: 3 for the unit ball; by default that of the data, or 2.
+        architecture: 'polar' (spherical in 3D), or 'fno' for the EIT paper's network and recipe.
         minutes: The budget, simulation included: 0.7 by default, and 2.5 with an instrument.
             For the FNO it is an hour on a CPU, and the paper's 250 epochs on a GPU.
         steps: A budget in steps, which makes the result independent of the machine's speed.
@@ -80,7 +93,8 @@ def train(
     ring = None if instrument is None else load_instrument(instrument)
     if any_ring and ring is None:
         raise InputError("Training for any ring needs an instrument, for its number of electrodes.")
-    if ring and prior is None and data is None:
+    solid = _is_solid(prior if data is None else data, dimension)
+    if (ring or solid) and prior is None and data is None:
         prior = "broad"
     if (prior is None) == (data is None):
         raise InputError("Give either a prior or a dataset to train on.")
@@ -107,7 +121,7 @@ def train(
             progress=progress if is_first() else silent,
             started=time.monotonic(),
         )
-        model, checkpoint = _TRAINERS[architecture](job)
+        model, checkpoint = train_ball(job, architecture) if solid else _TRAINERS[architecture](job)
         model.network.cpu()
         source = prior if data is None else data
         model.training["prior"] = (

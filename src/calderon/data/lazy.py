@@ -94,3 +94,11 @@ def spaced(frames: Frames, count: int) -> np.ndarray:
     total = frames.shape[0]
     numbers = np.linspace(0, total - 1, min(count, total)).round().astype(int)
     return np.concatenate([frames[number : number + 1] for number in numbers])
+
+
+def mean_frame(frames: Frames) -> np.ndarray:
+    """The mean of each value over the frames that have it."""
+    total, count = 0, 0
+    for block in blocks(frames):
+        total, count = total + np.nansum(block, 0), count + np.isfinite(block).sum(0)
+    return total / np.where(count, count, np.nan)

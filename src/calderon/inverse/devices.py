@@ -1,5 +1,9 @@
 """Where networks run."""
 
+from copy import deepcopy
+from dataclasses import replace
+from typing import Any
+
 import torch
 
 from calderon.runtime.errors import InputError
@@ -17,3 +21,10 @@ def choose_device(name: str | None) -> torch.device:
     raise InputError(
         f"There is no device {name!r} here. Use 'cpu', or 'cuda' where there is a GPU."
     )
+
+
+def on_device(model: Any, device: torch.device) -> Any:
+    """A model whose network runs on a device. The shipped ones are shared, so it is a copy."""
+    if next(model.network.parameters()).device == device:
+        return model
+    return replace(model, network=deepcopy(model.network).to(device))

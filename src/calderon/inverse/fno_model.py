@@ -7,8 +7,10 @@ import numpy as np
 import torch
 from scipy.ndimage import map_coordinates
 
-from calderon.geometry.fourier import kernel_from_ntd, truncate
+from calderon.data.measurement import Measurement
+from calderon.geometry.fourier import kernel_from_ntd, truncate, unit_ntd
 from calderon.geometry.grids import in_disk
+from calderon.inverse.frames import Frame, FrameReconstructor
 from calderon.inverse.model_file import restored, weights_of, write_model
 from calderon.inverse.spectrum import MODES
 from calderon.operators.fno import FNO, FnoShape
@@ -97,3 +99,25 @@ class FnoModel:
             least=least,
             training=description["training"],
         )
+
+
+@dataclass(frozen=True, eq=False)
+class _Drawn:
+    """An image that exists on one grid only."""
+
+    conductivity: np.ndarray
+
+    def image(self, pixels: int) -> np.ndarray:
+        return self.conductivity
+
+
+class FnoReconstructor(FrameReconstructor):
+    """Images each frame's matrix, once its background has been divided out."""
+
+    def __init__(self, data: Measurement, model: FnoModel, *, pixels: int, check: bool) -> None:
+        super().__init__(data, pixels=pixels, check=check)
+        self.name, self._model = model.name, model
+
+    def picture(self, frame: Frame) -> Any:
+        changes = frame.ntd - unit_ntd(len(frame.ntd) // 2)
+        return _Drawn(self._model.images(changes[None], self._pixels)[0])

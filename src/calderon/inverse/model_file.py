@@ -13,7 +13,12 @@ from calderon.runtime.tensors import Tensors, read_tensors, write_tensors
 
 FORMAT_VERSION = 1
 
-_HOMES = {"polar": ("model", "Model"), "fno": ("fno_model", "FnoModel")}
+_HOMES = {
+    "spherical": ("ball.model", "BallModel"),
+    "ball-fno": ("ball.model", "BallModel"),
+    "polar": ("model", "Model"),
+    "fno": ("fno_model", "FnoModel"),
+}
 """The module and class of each architecture. `build(name, description, tensors)` restores one."""
 
 Network = TypeVar("Network", bound=nn.Module)

@@ -1,12 +1,13 @@
 """The models that come with calderon, and which of them suit some data."""
 
 from functools import cache
+from os import PathLike as OsPath
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from calderon.geometry.instrument import Instrument
 from calderon.inverse.model import Model
-from calderon.inverse.model_file import read_model
+from calderon.inverse.model_file import Trained, read_model
 from calderon.priors.catalogue import canonical
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike
@@ -15,7 +16,7 @@ FOLDER = Path(__file__).with_name("models")
 NTD_MODELS = "broad", "shape", "three-phase", "lognormal"
 RING_MODELS = "ktc2023", "ring16", "ring32"  # The more particular first.
 CHEST_MODELS = "chest16", "chest32"
-NAMES = NTD_MODELS + RING_MODELS + CHEST_MODELS
+NAMES = NTD_MODELS + RING_MODELS + CHEST_MODELS + ("ball",)
 
 
 @cache
@@ -23,9 +24,9 @@ def _shipped(name: str) -> Model:
     return cast(Model, read_model(FOLDER / f"{name}.safetensors"))
 
 
-def load_model(model: Model | PathLike) -> Model:
+def load_model(model: Trained | PathLike) -> Any:
     """A shipped model by its name, or the model in a file."""
-    if isinstance(model, Model):
+    if not isinstance(model, str | OsPath):
         return model
     if isinstance(model, str) and canonical(model) in NAMES:
         return _shipped(canonical(model))
@@ -34,7 +35,7 @@ def load_model(model: Model | PathLike) -> Model:
             f"There is no model or file named {str(model)!r}. "
             f"Use one of {', '.join(NAMES)}, or a file from `calderon train`."
         )
-    return cast(Model, read_model(model))
+    return read_model(model)
 
 
 def _suits(model: Model, instrument: Instrument | None) -> bool:
@@ -44,7 +45,7 @@ def _suits(model: Model, instrument: Instrument | None) -> bool:
 
 
 def candidates(
-    chosen: Model | PathLike | None, instrument: Instrument | None, *, living: bool = False
+    chosen: Trained | PathLike | None, instrument: Instrument | None, *, living: bool = False
 ) -> list[Model]:
     """The chosen model, or else the shipped ones, for an instrument or (None) for NtD data."""
     if chosen is not None:

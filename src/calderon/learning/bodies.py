@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from calderon.data.measurement import Frames
-from calderon.forward.disk import check_conductivity, disk_solver, rim_conductivity
+from calderon.forward.disk import check_conductivity, disk_ntd, rim_conductivity
 from calderon.geometry.fourier import truncate, turn, unit_ntd
 from calderon.geometry.grids import PolarGrid, Resampler, nearest_pixels, pixel_axis
 from calderon.inverse.spectrum import MODES
@@ -92,7 +92,7 @@ def solve_bodies(
     def fill(part: slice) -> int:
         pixels = images[part]
         if ntd is None:
-            matrices = disk_solver(cells, MODES, pixels)(pixels, threads=1)
+            matrices = disk_ntd(pixels, cells, MODES, threads=1)
         else:
             check_conductivity(pixels)
             matrices = truncate(ntd[part], MODES)

@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, TypeVar
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 
-from calderon.geometry.grids import in_disk
-
 if TYPE_CHECKING:
     from torch import Tensor
 
@@ -19,29 +17,33 @@ WINDOW = 80 / 256
 Values = TypeVar("Values", np.ndarray, "Tensor")
 
 
-def relative_l1(image: np.ndarray, truth: np.ndarray, *, disk: bool = False) -> np.ndarray:
-    """‖image - truth‖₁ / ‖truth‖₁ over the whole square, as the paper has it, or over the disk.
+def _sum(values: np.ndarray, where: np.ndarray | bool = True) -> np.ndarray:
+    return values.sum(tuple(range(1, values.ndim)), float, where=where)
+
+
+def relative_l1(
+    image: np.ndarray, truth: np.ndarray, region: np.ndarray | bool = True
+) -> np.ndarray:
+    """‖image - truth‖₁ / ‖truth‖₁ over the whole square, as the paper has it, or over a region.
 
     Example:
         >>> relative_l1(np.full((1, 4, 4), 3.0), np.full((1, 4, 4), 2.0))
         array([0.5])
     """
-    region = in_disk(truth.shape[1:]) | (not disk)
-    error = np.abs(image - truth).sum((1, 2), float, where=region)
-    return error / np.abs(truth).sum((1, 2), float, where=region)
+    return _sum(np.abs(image - truth), region) / _sum(np.abs(truth), region)
 
 
 def l0(image: np.ndarray, truth: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
-    """The area on the wrong side of the threshold; the paper's (C.1)."""
-    rows, columns = truth.shape[1:]
-    return ((image > threshold) != (truth > threshold)).sum((1, 2)) * 4 / (rows - 1) / (columns - 1)
+    """The area, or volume, on the wrong side of the threshold; the paper's (C.1)."""
+    cell = np.prod(2 / (np.array(truth.shape[1:]) - 1))
+    return _sum((image > threshold) != (truth > threshold)) * cell
 
 
 def dice(image: np.ndarray, truth: np.ndarray, threshold: float = THRESHOLD) -> np.ndarray:
     """The overlap of the regions above the threshold; the paper's (C.2), or 1 if both are empty."""
     found, there = image > threshold, truth > threshold
-    total = found.sum((1, 2)) + there.sum((1, 2))
-    return np.where(total, 2 * (found & there).sum((1, 2)) / np.maximum(total, 1), 1.0)
+    total = _sum(found) + _sum(there)
+    return np.where(total, 2 * _sum(found & there) / np.maximum(total, 1), 1.0)
 
 
 def similarity(found: Values, there: Values, both: Values) -> Values:

@@ -1,9 +1,10 @@
 """Spreading independent pieces of work over the cores."""
 
+import sys
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -27,6 +28,20 @@ def _pools() -> ThreadpoolController:
 def serial_blas() -> AbstractContextManager[Any]:
     """Hold NumPy's BLAS to one thread: its idle threads spin, and starve ours."""
     return _pools().limit(limits=1, user_api="blas")
+
+
+@contextmanager
+def one_thread_each() -> Iterator[None]:
+    """Hold PyTorch, if it is in use, to one thread: ours take a batch each, which is quicker."""
+    if (torch := sys.modules.get("torch")) is None:
+        yield
+        return
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def spread(

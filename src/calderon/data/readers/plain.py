@@ -100,7 +100,7 @@ def _named_columns(names: list[str] | None, sizes: list[int]) -> np.ndarray | No
     return None
 
 
-def _value_columns(table: Array, sizes: list[int], names: list[str] | None) -> np.ndarray | None:
+def value_columns(table: Array, sizes: list[int], names: list[str] | None) -> np.ndarray | None:
     """The columns that are left as a frame when indices and times at either side are dropped."""
     width = table.shape[1]
     if width > MAX_VALUES + _MAX_EXTRA:
@@ -150,7 +150,7 @@ def _frame_rows(table: Array, columns: np.ndarray) -> range:
 
 
 def _by_rows(table: Array, sizes: list[int], names: list[str] | None) -> Recording | None:
-    columns = _value_columns(table, sizes, names)
+    columns = value_columns(table, sizes, names)
     if columns is None:
         return None
     rows = _frame_rows(table, columns)

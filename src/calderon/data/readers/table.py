@@ -23,7 +23,7 @@ from calderon.runtime.errors import InputError
 MAX_LINE = 2**24
 """Characters in a line."""
 
-_Line = tuple[int, str]
+Line = tuple[int, str]
 
 _REAL = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _NUMBER = re.compile(rf"[+-]?{_REAL}(?P<imaginary>(?: ?[+-] ?(?:{_REAL}|nan))?[ij])?")
@@ -87,7 +87,7 @@ class _Dialect:
         )
 
 
-def _lines(file: IO[str]) -> Iterator[_Line]:
+def numbered_lines(file: IO[str]) -> Iterator[Line]:
     for number, line in enumerate(iter(lambda: file.readline(MAX_LINE + 1), ""), 1):
         if len(line) > MAX_LINE:
             raise InputError(f"Line {number} is over 16 MiB long. Write one frame a row.")
@@ -96,7 +96,7 @@ def _lines(file: IO[str]) -> Iterator[_Line]:
             yield number, line.rstrip("\n")
 
 
-def _blocks(lines: Iterator[_Line]) -> Iterator[list[_Line]]:
+def _blocks(lines: Iterator[Line]) -> Iterator[list[Line]]:
     block, size = [], 0
     for line in lines:
         block.append(line)
@@ -108,7 +108,7 @@ def _blocks(lines: Iterator[_Line]) -> Iterator[list[_Line]]:
         yield block
 
 
-def _dialect(sample: list[_Line]) -> _Dialect:
+def _dialect(sample: list[Line]) -> _Dialect:
     """The way of splitting lines that makes numbers of the most digits."""
     starts = [line[:400] for _, line in sample]
     prefixed = 2 * sum(bool(_PREFIX.match(line)) for line in starts) > len(starts)
@@ -128,7 +128,7 @@ def _dialect(sample: list[_Line]) -> _Dialect:
     return dialect
 
 
-def _check_thousands(dialect: _Dialect, sample: list[_Line]) -> None:
+def _check_thousands(dialect: _Dialect, sample: list[Line]) -> None:
     """Refuse 1.234 or 1,234 where the other numbers suggest that it may be a thousand and more."""
     cells = [
         (number, cell)
@@ -156,7 +156,7 @@ def _filled(line: str, mark: str) -> str:
 
 
 @dataclass(kw_only=True)
-class _Parser:
+class Parser:
     """Turns the lines of one table into rows of numbers."""
 
     dialect: _Dialect
@@ -169,7 +169,7 @@ class _Parser:
     skipped: Counter[str] = field(default_factory=Counter)
 
     @classmethod
-    def fitting(cls, sample: list[_Line]) -> "_Parser":
+    def fitting(cls, sample: list[Line]) -> "Parser":
         dialect = _dialect(sample)
         rows = [dialect.cells(line) for _, line in sample]
         parsed = [[dialect.number(cell) for cell in row] for row in rows]
@@ -239,7 +239,7 @@ class _Parser:
         self.started = True
         return [np.nan if (value := values[i]) is None else value for i in self.columns]
 
-    def rows(self, block: list[_Line]) -> np.ndarray:
+    def rows(self, block: list[Line]) -> np.ndarray:
         """NumPy's parser takes clean lines; halving finds the others, which are read by cell."""
         if self.started and not self.ragged:
             with suppress(ValueError):
@@ -274,12 +274,12 @@ def read_table(path: Path) -> Table:
     with ExitStack() as stack:
         # Numbers are ASCII, so a title in another encoding does no harm.
         file = stack.enter_context(path.open(encoding="utf-8-sig", errors="replace"))
-        blocks = _blocks(_lines(file))
+        blocks = _blocks(numbered_lines(file))
         first = next(blocks, None)
         if first is None:
             raise InputError("It holds no numbers. Give a file with at least one frame.")
         count = int(np.clip(50_000 // len(first[-1][1]), 5, 60))
-        parser = _Parser.fitting(first[:: max(1, len(first) // count)])
+        parser = Parser.fitting(first[:: max(1, len(first) // count)])
         parts = map(parser.rows, chain([first], blocks))
         values: Array = next(parts)
         if (second := next(parts, None)) is not None:

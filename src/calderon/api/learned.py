@@ -1,0 +1,91 @@
+"""The learned method: which model images the data, and where it runs."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from calderon.api.methods import through_the_disk
+from calderon.api.request import Prepared, Request
+from calderon.data.ball import BallData
+from calderon.data.lazy import spaced
+from calderon.data.measurement import ElectrodeData, Measurement, NtdData
+from calderon.inverse.calibration import calibrate
+from calderon.inverse.devices import choose_device, on_device
+from calderon.inverse.learned import Imaging, NtdReconstructor, RingReconstructor
+from calderon.inverse.model import Model
+from calderon.inverse.ring_encoder import TooFewValuesError
+from calderon.inverse.shipped import candidates, load_model
+from calderon.runtime.errors import InputError
+
+_GOOD_MISFIT = 1.5
+_CLEARLY_BETTER = 1.5
+_WORTH_A_GPU = 256  # Frames; fewer are done before CUDA has started.
+
+
+def _placed(models: list[Any], data: Measurement, request: Request) -> list[Any]:
+    if request.device is None and len(data) < _WORTH_A_GPU:
+        return models
+    return [on_device(model, choose_device(request.device)) for model in models]
+
+
+def _imaging(request: Request, cells: int) -> Imaging:
+    return Imaging(pixels=request.pixels, cells=cells * request.check)
+
+
+def _of_matrices(data: NtdData, request: Request) -> Prepared:
+    models = _placed(candidates(request.model, None), data, request)
+    return Prepared(NtdReconstructor(models, data.n_modes, _imaging(request, 96)))
+
+
+def _of_voltages(data: ElectrodeData, request: Request) -> Prepared:
+    """The model made for this very instrument, unless a general one fits the data far better."""
+    probes, ring = spaced(data.voltages, 4), data.instrument
+    fullest = probes[np.isfinite(probes).sum(1).argmax()]
+    absolute = data.reference is None
+    calibration = calibrate(
+        ring, fullest if data.reference is None else data.reference, absolute=absolute
+    )
+    imaging = _imaging(request, 32 if ring.electrodes.count <= 16 else 96)
+    models = _placed(candidates(request.model, ring, living=calibration.living), data, request)
+    first, *others = (RingReconstructor(model, ring, calibration, imaging) for model in models)
+    if not first.can_image(fullest):
+        raise TooFewValuesError
+    if others and (misfit := np.nanmean(first(probes).misfit)) > _GOOD_MISFIT:
+        better = np.nanmean(others[0](probes).misfit) < misfit / _CLEARLY_BETTER
+        return Prepared(others[0] if better else first)
+    return Prepared(first)
+
+
+def _of_the_ball(data: BallData, request: Request) -> Prepared:
+    from calderon.api.ball import ball_model
+    from calderon.inverse.ball.learned import BallReconstructor
+
+    request.refuse("A model of the ball", "samples")
+    (model,) = _placed([ball_model(request.model)], data, request)
+    return Prepared(BallReconstructor(model, pixels=request.pixels, check=request.check), 8)
+
+
+def _by_the_fno(data: Measurement, request: Request) -> Prepared:
+    from calderon.inverse.fno_model import FnoModel, FnoReconstructor
+
+    if not isinstance(request.model, FnoModel):
+        raise InputError("The model was made for the ball, but the data are 2D. Leave it out.")
+    request.refuse("The paper's FNO", "samples")
+    (model,) = _placed([request.model], data, request)
+    return Prepared(FnoReconstructor(data, model, pixels=request.pixels, check=request.check), 4)
+
+
+def prepare_learned(data: Measurement, request: Request) -> Prepared:
+    request.refuse("A learned model", "regularisation", "radius")
+    if isinstance(data, BallData):
+        return _of_the_ball(data, request)
+    if request.model is not None:
+        request = replace(request, model=load_model(request.model))
+        if not isinstance(request.model, Model):
+            return through_the_disk(_by_the_fno)(data, request)
+    elif not request.check:
+        raise InputError("The check against physics chooses the model. Keep it, or name a model.")
+    if isinstance(data, NtdData):
+        return _of_matrices(data, request)
+    return through_the_disk(_of_voltages)(data, request)

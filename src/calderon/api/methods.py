@@ -1,0 +1,80 @@
+"""The methods by name. Each loads its libraries only when it is asked for."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import wraps
+from os import PathLike as OsPath
+from typing import Any
+
+from calderon.api.request import Prepared, Request
+from calderon.data.measurement import ElectrodeData, Measurement, NtdData
+from calderon.inverse.conformal import on_body, on_disk
+from calderon.priors.catalogue import PRIORS, canonical
+from calderon.runtime.errors import InputError
+from calderon.runtime.threads import serial_blas
+
+Method = Callable[[Measurement, Request], Prepared]
+
+
+def through_the_disk(method: Callable[[Any, Request], Prepared]) -> Method:
+    """A method for the disk, as one for every flat body."""
+
+    @wraps(method)
+    def prepare(data: Measurement, request: Request) -> Prepared:
+        if isinstance(data, NtdData):
+            return method(data, request)
+        if not isinstance(data, ElectrodeData):
+            raise InputError(f"The method {request.method} is for flat bodies. Leave it out.")
+        ring = on_disk(data.instrument, data.reference)
+        prepared = method(replace(data, instrument=ring), request)
+        return replace(prepared, reconstructor=on_body(prepared.reconstructor, data.instrument))
+
+    return prepare
+
+
+def _learned(data: Measurement, request: Request) -> Prepared:
+    from calderon.api.learned import prepare_learned
+
+    return prepare_learned(data, request)
+
+
+@through_the_disk
+def _dbar(data: Measurement, request: Request) -> Prepared:
+    from calderon.inverse.dbar.reconstructor import DbarReconstructor
+
+    request.refuse("D-bar", "model", "samples", "regularisation")
+    made = DbarReconstructor(
+        data, radius=request.radius, pixels=request.pixels, check=request.check
+    )
+    return Prepared(made, 4, made.notes)
+
+
+@through_the_disk
+def _extension(data: Measurement, request: Request) -> Prepared:
+    from calderon.api.labelled import labelled_images
+    from calderon.inverse.sampled import ExtensionReconstructor
+
+    request.refuse("The extension", "samples", "regularisation", "radius")
+    source = request.model
+    pairs: tuple[Any, ...] = ()
+    if isinstance(source, str) and canonical(source) in PRIORS:
+        pairs = (canonical(source),)
+    elif isinstance(source, str | OsPath):
+        pairs = labelled_images(source)
+    elif source is not None:
+        raise InputError("The extension takes a prior's name or a dataset as its model. Give one.")
+    made = ExtensionReconstructor(
+        data, *pairs, pixels=request.pixels, check=request.check, progress=request.progress
+    )
+    return Prepared(made, 4, made.notes)
+
+
+METHODS: dict[str, Method] = {"learned": _learned, "dbar": _dbar, "extension": _extension}
+
+
+def prepare(data: Measurement, request: Request) -> Prepared:
+    """By the method asked for; by default learned, or classical where no model serves."""
+    if request.method is not None and request.method not in METHODS:
+        raise InputError(f"There is no method {request.method!r}. Use one of {', '.join(METHODS)}.")
+    with serial_blas():
+        return METHODS[request.method or "learned"](data, request)

@@ -1,0 +1,45 @@
+"""What `calderon reconstruct` says of the images that it wrote."""
+
+from collections import Counter
+
+import numpy as np
+
+from calderon.api.image import Image
+from calderon.views.digest import POOR_MISFIT
+
+
+class Summary:
+    """Watches images go by, and then describes them."""
+
+    def __init__(self) -> None:
+        self._models: Counter[str] = Counter()
+        self._figures: list[np.ndarray] = []
+
+    def watch(self, image: Image) -> Image:
+        self._models.update(image.model.tolist())
+        outside = np.zeros(len(image)) if image.outside is None else image.outside
+        self._figures.append(np.c_[image.misfit, image.noise, outside])
+        return image
+
+    def __str__(self) -> str:
+        misfits, noises, outside = np.concatenate(self._figures).T
+        frames = f"{len(misfits)} frame{'s' * (len(misfits) > 1)}"
+
+        def among(chosen: np.ndarray) -> str:
+            return f" in {int(chosen.sum())} of {frames}" * (len(misfits) > 1)
+
+        lines = [
+            f"{frames}, model {', '.join(name for name, _ in self._models.most_common())}, "
+            f"noise {np.nanmedian(noises):.2%}, misfit {np.nanmedian(misfits):.2f}."
+        ]
+        if blank := np.isnan(misfits).sum():
+            lines.append(f"Blank, with too few values left: {blank} of {frames}.")
+        if (poor := misfits > POOR_MISFIT).any():
+            blurred = self._models.keys() & {"dbar", "greit", "one-step", "extension"}
+            lines.append(
+                f"The misfit is over {POOR_MISFIT}{among(poor)}: the image does not explain the data"
+                + (", as is usual for this method." if blurred else ".")
+            )
+        if outside.mean() > 0.05:  # A few of any prior's own frames are flagged by chance.
+            lines.append(f"The data is unlike what the model was trained on{among(outside)}.")
+        return "\n".join(lines)
