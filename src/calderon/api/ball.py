@@ -8,12 +8,11 @@ import numpy as np
 
 from calderon.api.sources import Simulation, conductivities, draws, is_sampled
 from calderon.data.ball import BallData
-from calderon.data.image import Frameset
 from calderon.data.lazy import mapped, spaced
 from calderon.data.measurement import Frames
 from calderon.data.read import read
 from calderon.data.truth import holds
-from calderon.forward.ball import DEGREE, check_volumes, surface_conductivity
+from calderon.forward.ball import DEGREE, check_volumes
 from calderon.inverse.ball.decoder import RINGS
 from calderon.inverse.ball.encoder import separate
 from calderon.inverse.ball.model import BallModel
@@ -22,7 +21,6 @@ from calderon.inverse.shipped import load_model
 from calderon.learning.ball.bodies import check_pairing, gather_balls
 from calderon.learning.ball.training import BallRecipe, fit_ball
 from calderon.learning.loop import Schedule
-from calderon.learning.metrics import THRESHOLD
 from calderon.learning.recipe import MAX_BODIES, check_budget, setting
 from calderon.runtime.errors import InputError
 
@@ -44,27 +42,6 @@ def ball_model(model: Any) -> BallModel:
             "Leave out the model, or train one with `--dimension 3`."
         )
     return found
-
-
-def ball_scores(image: Frameset, truth: np.ndarray) -> dict[str, np.ndarray]:
-    """As for images, with the cube for the square and the ball for the disk."""
-    check_volumes(truth)
-    background, inside = surface_conductivity(truth)[:, None], image.inside
-    found, there = image.conductivity[:, inside] / background, truth[:, inside] / background
-    around = (~inside).sum()
-    error, size = np.abs(found - there).sum(1), there.sum(1)
-    outer_error = around * np.abs(image.baseline / background[:, 0] - 1)
-    high, truly = found > THRESHOLD, there > THRESHOLD
-    total = high.sum(1) + truly.sum(1)
-    assert image.lower is not None and image.upper is not None
-    return {
-        "relative_l1": (error + outer_error) / (size + around),
-        "relative_l1_ball": error / size,
-        "l0": (high != truly).sum(1) * (2 / (len(inside) - 1)) ** 3,
-        "dice": np.where(total, 2 * (high & truly).sum(1) / np.maximum(total, 1), 1.0),
-        "coverage": ((image.lower <= truth) & (truth <= image.upper))[:, inside].mean(1),
-        "peak": there.max(1),
-    }
 
 
 def _bodies(job: "Job", drawn: int) -> tuple[Frames, Frames | None]:

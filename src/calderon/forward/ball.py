@@ -13,7 +13,7 @@ from calderon.geometry.ball_mesh import ball_hexahedra, corners, shape_functions
 from calderon.geometry.grids import in_disk
 from calderon.geometry.harmonics import harmonics, sphere_grid, unit_ball_ntd
 from calderon.geometry.mesh import Mesh
-from calderon.geometry.voxels import nearest_voxels
+from calderon.geometry.voxels import interpolate, nearest_voxels
 from calderon.runtime.errors import InputError
 
 GRID, DEGREE = 40, 8
@@ -22,6 +22,7 @@ MAX_GRID, MAX_DEGREE = 80, 20
 # Between Gauss's points and the corners, the errors of the high degrees largely cancel.
 _QUADRATURE = np.array([-1, 1]) * 0.5**0.5
 _PROBES = 3  # Points along a side of a cell at which the volume is read.
+_STEP_SHARE = 1 / 3
 _EDGES = np.array(
     [(low, low + (4 >> a)) for a in range(3) for low in np.flatnonzero(corners(3)[:, a] == 0)]
 )
@@ -115,11 +116,24 @@ class BallSolver:
         uniform = self.schur(np.ones((1, len(self.mesh.cells))))[0]
         self._correction = (unit_ball_ntd(degree) - uniform).astype(dtype)
         values = shape_functions((2 * np.arange(_PROBES) + 1) / _PROBES - 1)[0]
-        probes = np.tensordot(values.astype(np.float32), nodes.astype(np.float32)[cells.T], 1)
-        self._voxels = lru_cache(4)(lambda shape: nearest_voxels(probes, shape))
+        places = np.tensordot(values.astype(np.float32), nodes.astype(np.float32)[cells.T], 1)
+        self._places = places.reshape(-1, 3)
+        self._voxels = lru_cache(4)(lambda shape: nearest_voxels(places, shape))
+
+    def _probe(self, volume: np.ndarray) -> np.ndarray:
+        """The nearest voxels, with the steps of a strong conductor's surface worn down.
+
+        Left sharp, they would act as a conductor that reaches to their tips.
+        """
+        probes = volume.take(self._voxels(volume.shape))
+        if len(strong := np.flatnonzero(probes > 1 / _STEP_SHARE)):
+            resistivity = np.where(in_disk(volume.shape), 1 / np.maximum(volume, 1), 0)
+            caps = 1 / (_STEP_SHARE * interpolate(resistivity, self._places[strong]))
+            probes.put(strong, np.minimum(probes.take(strong), caps))
+        return probes
 
     def _on_mesh(self, volume: np.ndarray) -> np.ndarray:
-        probes = volume.astype(np.float32).take(self._voxels(volume.shape))
+        probes = self._probe(volume.astype(np.float32))
         edges, mixed = np.tile(probes[0], (12, 1)), (probes != probes[0]).any(0)
         edges[:, mixed] = _along_edges(probes.compress(mixed, 1).reshape(*[_PROBES] * 3, -1))
         # The remainder alone is not positive definite: the resistors must outweigh it.
