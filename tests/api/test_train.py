@@ -87,3 +87,40 @@ def test_cuda_trains_as_the_cpu_does():
 def test_an_impossible_run_is_refused(options, cause):
     with pytest.raises(calderon.InputError, match=cause):
         calderon.train(**options)
+
+
+FNO = {"architecture": "fno", "count": 40, "hidden_channels": 8, "n_modes": 4, "pixels": 16}
+
+
+def test_the_fno_learns_at_one_resolution_and_images_at_others(tmp_path):
+    calderon.train(disc, epochs=100, batch=16, noise=0.01, output=tmp_path / "fno", **FNO)
+    test = calderon.simulate(disc, 8, noise=0.002, seed=3)
+
+    assert calderon.evaluate(tmp_path / "fno", test)["relative_l1"] < 0.15  # Uniform has 0.21.
+    coarse, fine = (calderon.reconstruct(test, model=tmp_path / "fno", pixels=n) for n in (8, 64))
+    np.testing.assert_allclose(fine.baseline, 3, rtol=0.01)
+    assert coarse.conductivity.shape == (8, 8, 8) and fine.conductivity.min() > 0
+
+
+def test_the_fno_is_the_papers_by_default():
+    model = calderon.train(disc, architecture="fno", steps=1, count=2, batch=1, pixels=24)
+    assert sum(weight.numel() for weight in model.network.parameters()) == 2_671_905
+    assert model.training["recipe"]["schedule"]["rate"] == 8e-3
+
+
+def test_validation_keeps_the_best_weights():
+    network = torch.nn.Linear(1, 1, bias=False)
+    torch.nn.init.zeros_(network.weight)
+    nearest_to_half = loop.Validation(lambda: abs(network.weight.item() - 0.5), every=1)
+    schedule = loop.PaperSchedule(steps=100, seconds=1, rate=0.04)
+    options = {"checkpoint": None, "progress": lambda *_: None, "validation": nearest_to_half}
+    loop.fit(network, lambda step: -network.weight.sum(), schedule, **options)
+    assert network.weight.item() == pytest.approx(0.5, abs=0.02)
+
+
+def test_bodies_on_disk_train_as_those_in_memory(tmp_path, monkeypatch):
+    held = calderon.train(disc, steps=3, **TINY)
+    monkeypatch.setattr("calderon.learning.bodies.HELD_BYTES", 0)
+    mapped = calderon.train(disc, steps=3, output=tmp_path / "model", **TINY)
+    assert mapped.training["loss"] == held.training["loss"]
+    assert [path.name for path in tmp_path.iterdir()] == ["model"]

@@ -1,0 +1,1 @@
+"""The experiments of section 5 and appendix C of the EIT paper."""
