@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from calderon.api.methods import through_the_disk
-from calderon.api.request import Prepared, Request
+from calderon.api.request import CLASSICAL_OPTIONS, Prepared, Request
 from calderon.data.ball import BallData
 from calderon.data.lazy import spaced
 from calderon.data.measurement import ElectrodeData, Measurement, NtdData
@@ -16,7 +16,7 @@ from calderon.inverse.learned import Imaging, NtdReconstructor, RingReconstructo
 from calderon.inverse.model import Model
 from calderon.inverse.ring_encoder import TooFewValuesError
 from calderon.inverse.shipped import candidates, load_model
-from calderon.runtime.errors import InputError
+from calderon.runtime.errors import InputError, NoModelError
 
 _GOOD_MISFIT = 1.5
 _CLEARLY_BETTER = 1.5
@@ -77,9 +77,12 @@ def _by_the_fno(data: Measurement, request: Request) -> Prepared:
 
 
 def prepare_learned(data: Measurement, request: Request) -> Prepared:
-    request.refuse("A learned model", "regularisation", "radius")
+    request.refuse("A learned model", "radius", *CLASSICAL_OPTIONS)
     if isinstance(data, BallData):
         return _of_the_ball(data, request)
+    body = data.instrument.body if isinstance(data, ElectrodeData) else None
+    if body is not None and body.outline is None and request.model is None:
+        raise NoModelError("Learned models for electrodes serve flat bodies without holes alone.")
     if request.model is not None:
         request = replace(request, model=load_model(request.model))
         if not isinstance(request.model, Model):

@@ -6,11 +6,11 @@ from functools import wraps
 from os import PathLike as OsPath
 from typing import Any
 
-from calderon.api.request import Prepared, Request
+from calderon.api.request import CLASSICAL_OPTIONS, Prepared, Request
 from calderon.data.measurement import ElectrodeData, Measurement, NtdData
 from calderon.inverse.conformal import on_body, on_disk
 from calderon.priors.catalogue import PRIORS, canonical
-from calderon.runtime.errors import InputError
+from calderon.runtime.errors import InputError, NoModelError
 from calderon.runtime.threads import serial_blas
 
 Method = Callable[[Measurement, Request], Prepared]
@@ -38,11 +38,17 @@ def _learned(data: Measurement, request: Request) -> Prepared:
     return prepare_learned(data, request)
 
 
+def _classical(data: Measurement, request: Request) -> Prepared:
+    from calderon.api.classical import prepare_classical
+
+    return prepare_classical(data, request)
+
+
 @through_the_disk
 def _dbar(data: Measurement, request: Request) -> Prepared:
     from calderon.inverse.dbar.reconstructor import DbarReconstructor
 
-    request.refuse("D-bar", "model", "samples", "regularisation")
+    request.refuse("D-bar", "model", "samples", *CLASSICAL_OPTIONS)
     made = DbarReconstructor(
         data, radius=request.radius, pixels=request.pixels, check=request.check
     )
@@ -54,7 +60,7 @@ def _extension(data: Measurement, request: Request) -> Prepared:
     from calderon.api.labelled import labelled_images
     from calderon.inverse.sampled import ExtensionReconstructor
 
-    request.refuse("The extension", "samples", "regularisation", "radius")
+    request.refuse("The extension", "samples", "radius", *CLASSICAL_OPTIONS)
     source = request.model
     pairs: tuple[Any, ...] = ()
     if isinstance(source, str) and canonical(source) in PRIORS:
@@ -69,7 +75,12 @@ def _extension(data: Measurement, request: Request) -> Prepared:
     return Prepared(made, 4, made.notes)
 
 
-METHODS: dict[str, Method] = {"learned": _learned, "dbar": _dbar, "extension": _extension}
+METHODS: dict[str, Method] = {
+    "learned": _learned,
+    **dict.fromkeys(("gauss-newton", "one-step", "tv", "greit"), _classical),
+    "dbar": _dbar,
+    "extension": _extension,
+}
 
 
 def prepare(data: Measurement, request: Request) -> Prepared:
@@ -77,4 +88,12 @@ def prepare(data: Measurement, request: Request) -> Prepared:
     if request.method is not None and request.method not in METHODS:
         raise InputError(f"There is no method {request.method!r}. Use one of {', '.join(METHODS)}.")
     with serial_blas():
-        return METHODS[request.method or "learned"](data, request)
+        if request.method is not None:
+            return METHODS[request.method](data, request)
+        try:
+            return _learned(data, replace(request, method="learned"))
+        except NoModelError as error:
+            if request.samples:
+                raise
+            prepared = _classical(data, replace(request, method="gauss-newton"))
+            return replace(prepared, notes=(f"Imaged by Gauss-Newton. {error}", *prepared.notes))

@@ -79,6 +79,8 @@ def stream(
     samples: int = 0,
     seed: int = 0,
     regularisation: float | None = None,
+    iterations: int | None = None,
+    cells: int | None = None,
     radius: float | None = None,
     device: str | None = None,
     progress: Progress = silent,
@@ -96,6 +98,8 @@ def stream(
         samples=samples,
         seed=seed,
         regularisation=regularisation,
+        iterations=iterations,
+        cells=cells,
         radius=radius,
         device=device,
         progress=progress,
@@ -131,6 +135,8 @@ def reconstruct(
     samples: int = 0,
     seed: int = 0,
     regularisation: float | None = None,
+    iterations: int | None = None,
+    cells: int | None = None,
     radius: float | None = None,
     device: str | None = None,
     progress: Progress = silent,
@@ -154,6 +160,8 @@ def reconstruct(
         samples: How many posterior draws to make of each frame, by a learned model.
         seed: Of those draws.
         regularisation: A factor on the weight that Gauss-Newton, TV or GREIT choose from the data.
+        iterations: The most steps of Gauss-Newton or TV; by default they run until they settle.
+        cells: About how many their mesh has; by default the instrument's own mesh, or ours.
         radius: Where D-bar cuts off the scattering transform; by default where noise takes over.
         device: 'cpu' or 'cuda'; by default a GPU if there is one, for 256 frames or more.
         progress: Told of each batch.

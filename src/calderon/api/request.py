@@ -24,6 +24,7 @@ LONG_RECORDING = 1000
 """Electrode recordings with more frames than this are imaged at 64 pixels by default."""
 
 MAX_DRAWN_PIXELS = 2**29
+CLASSICAL_OPTIONS = "regularisation", "iterations", "cells"
 
 Reconstructor = Callable[[np.ndarray], Frameset]
 """Built once for an instrument, and then called on batches of frames, from any thread."""
@@ -41,6 +42,8 @@ class Request:
     seed: int = 0
     regularisation: float | None = None
     radius: float | None = None
+    iterations: int | None = None
+    cells: int | None = None
     device: str | None = None
     progress: Progress = silent
 

@@ -38,6 +38,8 @@ def reconstruct(
     samples: int = 0,
     seed: int = 0,
     regularisation: Annotated[float | None, Parameter(alias="--regularization")] = None,
+    iterations: int | None = None,
+    cells: int | None = None,
     radius: float | None = None,
     device: str | None = None,
     output: OptionalOutput = None,
@@ -57,6 +59,8 @@ def reconstruct(
         samples: Posterior draws to make of each frame.
         seed: Of those draws.
         regularisation: A factor on the weight that Gauss-Newton, TV or GREIT choose.
+        iterations: The most steps of Gauss-Newton or TV; by default they run until they settle.
+        cells: About how many their mesh has.
         radius: Where D-bar cuts off the scattering transform; by default chosen from the noise.
         device: cpu or cuda. By default a GPU if there is one, for 256 frames or more.
         output: A picture (.png, .gif), a report (.html), a grid for ParaView (.vti, .vtk, .vtkhdf)

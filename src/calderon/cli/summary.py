@@ -36,10 +36,9 @@ class Summary:
             lines.append(f"Blank, with too few values left: {blank} of {frames}.")
         if (poor := misfits > POOR_MISFIT).any():
             blurred = self._models.keys() & {"dbar", "greit", "one-step", "extension"}
-            lines.append(
-                f"The misfit is over {POOR_MISFIT}{among(poor)}: the image does not explain the data"
-                + (", as is usual for this method." if blurred else ".")
-            )
+            verdict = "the image does not explain the data"
+            verdict += ", as is usual for this method" * bool(blurred)
+            lines.append(f"The misfit is over {POOR_MISFIT}{among(poor)}: {verdict}.")
         if outside.mean() > 0.05:  # A few of any prior's own frames are flagged by chance.
             lines.append(f"The data is unlike what the model was trained on{among(outside)}.")
         return "\n".join(lines)

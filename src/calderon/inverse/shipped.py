@@ -9,7 +9,7 @@ from calderon.geometry.instrument import Instrument
 from calderon.inverse.model import Model
 from calderon.inverse.model_file import Trained, read_model
 from calderon.priors.catalogue import canonical
-from calderon.runtime.errors import InputError
+from calderon.runtime.errors import InputError, NoModelError
 from calderon.runtime.files import PathLike
 
 FOLDER = Path(__file__).with_name("models")
@@ -68,7 +68,7 @@ def candidates(
             found.append(model)
             if model.rings and model.rings.ranks is None:
                 return found
-    raise InputError(
+    raise NoModelError(
         f"No shipped model serves a ring of {instrument.electrodes.count} electrodes. "
         "Make one with `calderon train --instrument FILE.toml`, and pass it as the model."
     )

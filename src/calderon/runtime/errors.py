@@ -3,3 +3,7 @@
 
 class InputError(ValueError):
     """Input that calderon cannot use. The message is one line, with the cause and the fix."""
+
+
+class NoModelError(InputError):
+    """No shipped model serves the instrument."""
