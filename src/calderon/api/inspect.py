@@ -1,18 +1,21 @@
 """What a file holds, and whether it can be trusted."""
 
+import io
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from calderon.data.measurement import Measurement, NtdData
+from calderon.data.measurement import ElectrodeData, Measurement
 from calderon.data.read import read
+from calderon.geometry.body import Meshed, Prism
 from calderon.geometry.builtin import span_name
 from calderon.geometry.instrument import Instrument, Protocol
 from calderon.inverse.diagnosis import NtdDiagnosis, RingDiagnosis, diagnose_ntd, diagnose_ring
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike, atomic, check_output
+from calderon.views import markup
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -33,6 +36,20 @@ def _pattern(protocol: Protocol) -> str:
     return f"{protocol.drives.max() + 1} {_spans(protocol.currents)} drives, {meters} measurement"
 
 
+def _body(instrument: Instrument) -> str:
+    if (body := instrument.body) is None:
+        return "disk"
+    if isinstance(body, Meshed):
+        kind = "triangles" if body.dimension == 2 else "tetrahedra"
+        kind, sizes = f"mesh of {len(body.mesh.cells):,} {kind}", np.ptp(body.mesh.nodes, axis=0)
+    else:
+        flat = body.section if isinstance(body, Prism) else body
+        kind, sizes = "outline", np.ptp([flat.points.real, flat.points.imag], axis=1)
+        if isinstance(body, Prism):
+            kind, sizes = "cylinder" if flat.is_round else "prism", np.r_[sizes, body.height]
+    return f"{kind}, {' × '.join(f'{size:.3g}' for size in sizes)} {body.unit}".strip()
+
+
 def _ring_facts(found: RingDiagnosis) -> dict[str, Any]:
     data, instrument = found.data, found.instrument
     sound = found.frame[np.isfinite(found.frame) & ~found.left_out]
@@ -46,6 +63,9 @@ def _ring_facts(found: RingDiagnosis) -> dict[str, Any]:
         "has_reference": data.reference is not None,
         "instrument": instrument.name,
         "electrodes": instrument.electrodes.count,
+        "body": _body(instrument),
+        "dimension": instrument.dimension,
+        "has_phase": data.quadrature is not None,
         "calibrated": instrument.calibrated,
         "protocol": _pattern(found.template.protocol),
         "conventions": [
@@ -86,6 +106,7 @@ def _ring_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
             f"{facts['frames']} frame(s) of {facts['values']} values{rate}, {reference} reference",
         ),
         ("Instrument", f"{facts['instrument']}, {facts['electrodes']} electrodes"),
+        *[("Body", facts["body"])] * (facts["body"] != "disk"),
         ("Protocol", facts["protocol"]),
         ("Best fit", best),
         *(("Next best", other) for other in others[:1]),
@@ -98,7 +119,7 @@ def _ring_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     ]
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Inspection:
     """What `inspect` found. Electrodes are numbered from 1 in the text and the dictionary."""
 
@@ -114,27 +135,41 @@ class Inspection:
             "source": self.source,
             "kind": "ntd",
             "frames": found.frames,
-            "modes": len(found.first) // 2,
+            "dimension": found.dimension,
+            "modes": found.modes,
             "asymmetry": found.asymmetry,
             "rim_conductivity": found.rim_conductivity,
         }
 
-    def summary(self) -> str:
-        """The findings, one a line."""
+    def lines(self) -> list[tuple[str, str]]:
+        """The findings in words, each with its label."""
         facts = self.to_dict()
         if facts["kind"] == "ntd":
-            rim = facts["rim_conductivity"]
+            rim, size = facts["rim_conductivity"], f"{facts['modes']} modes"
+            if facts["dimension"] == 3:
+                size = f"the ball, degrees 1 to {facts['modes']}"
             lines = [
-                ("Holds", f"{facts['frames']} NtD matrix(es) of {facts['modes']} modes"),
+                ("Holds", f"{facts['frames']} NtD matrix(es) of {size}"),
                 ("Asymmetry", f"{facts['asymmetry']:.2%}"),
                 ("Rim", f"conductivity about {rim:.3g}" if rim else "the diagonal is not positive"),
             ]
         else:
             lines = _ring_lines(facts)
-        return "\n".join([self.source, *(f"  {label:<12}{text}" for label, text in lines)])
+        return lines
 
-    def __str__(self) -> str:
+    def summary(self) -> str:
+        """The findings, one a line."""
+        return "\n".join([self.source, *(f"  {label:<12}{text}" for label, text in self.lines())])
+
+    def __repr__(self) -> str:
         return self.summary()
+
+    def _repr_png_(self) -> bytes:
+        self.plot().savefig(file := io.BytesIO(), format="png", dpi=100)
+        return file.getvalue()
+
+    def _repr_html_(self) -> str:
+        return markup.table(self.lines()) + markup.picture(self._repr_png_(), self.source)
 
     def plot(self) -> "Figure":
         """The findings as a figure."""
@@ -149,7 +184,7 @@ class Inspection:
     def save(self, path: PathLike) -> None:
         """Write the figure to a .png file."""
         with atomic(check_output(path, [".png"])) as scratch:
-            self.plot().savefig(scratch, dpi=100)
+            scratch.write_bytes(self._repr_png_())
 
 
 def inspect(
@@ -173,5 +208,5 @@ def inspect(
         name, data = "measurement", source
     else:
         raise InputError("This data is already read. Give the reference and instrument to `read`.")
-    found = diagnose_ntd(data) if isinstance(data, NtdData) else diagnose_ring(data)
+    found = diagnose_ring(data) if isinstance(data, ElectrodeData) else diagnose_ntd(data)
     return Inspection(source=name, diagnosis=found)

@@ -1,14 +1,19 @@
-"""Instruments by name, from TOML files, and as the JSON that other files carry."""
+"""Instruments by name, from TOML files and meshes, and as the JSON that other files carry."""
 
 import difflib
 import json
+import os
 import tomllib
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from calderon.data.readers.containers import FORMAT_VERSION, check_version
 from calderon.data.readers.description import described_instrument
+from calderon.data.readers.meshes import GivenMesh
+from calderon.data.readers.models import given_mesh, is_mesh_file, read_mesh
+from calderon.geometry.body import Body, Meshed, Outline, Prism, checked_outline
 from calderon.geometry.builtin import BUILTIN
 from calderon.geometry.instrument import Electrodes, Instrument, Protocol, check_protocol_size
 from calderon.runtime.errors import InputError
@@ -16,11 +21,16 @@ from calderon.runtime.files import PathLike
 
 MAX_TOML_BYTES = 2**22
 
+_BODY_VERSION = 2
+"""Of an instrument with a body, which readers of version 1 would take for a disk."""
 _SCALARS = ("name", "radius", "height", "volts", "calibrated")
 
 
-def load_instrument(name_or_path: PathLike | Instrument) -> Instrument:
-    """A built-in instrument, or the one that a TOML file describes.
+def load_instrument(name_or_path: PathLike | Instrument | Any) -> Instrument:
+    """A built-in instrument, or the one that a TOML file or a mesh with electrodes describes.
+
+    A mesh may be a file (an EIDORS model, pyEIT's arrays, or one that meshio reads), a mesh object
+    of meshio or pyEIT, pyEIT's `(mesh, protocol)`, or `(nodes, cells, nodes of each electrode)`.
 
     Example:
         >>> load_instrument("kit4").electrodes.count
@@ -28,12 +38,18 @@ def load_instrument(name_or_path: PathLike | Instrument) -> Instrument:
     """
     if isinstance(name_or_path, Instrument):
         return name_or_path
+    if not isinstance(name_or_path, str | os.PathLike):
+        return given_mesh(name_or_path).instrument("mesh")
     name, path = str(name_or_path).lower().replace("ä", "ae"), Path(name_or_path)
     if name in BUILTIN:
         return BUILTIN[name]()
     try:
+        if is_mesh_file(path):
+            return read_mesh(path).instrument(path.stem)
         with path.open(encoding="utf-8-sig") as file:
             content = file.read(MAX_TOML_BYTES + 1)
+    except InputError as error:
+        raise InputError(f"Cannot read {path}: {error}") from None
     except UnicodeDecodeError:
         raise InputError(f"Cannot read {path}: It is not UTF-8 text. Save it as UTF-8.") from None
     except OSError as error:
@@ -46,12 +62,46 @@ def load_instrument(name_or_path: PathLike | Instrument) -> Instrument:
     try:
         if len(content) > MAX_TOML_BYTES:
             raise InputError("It is over 4 MiB. Give an instrument's TOML file.")
-        return described_instrument(tomllib.loads(content), path.stem)
+        return described_instrument(tomllib.loads(content), path.stem, path.parent)
     except InputError as error:
         reason = str(error)
+    except OSError as error:
+        reason = f"{error.filename}: {error.strerror}. Check the name."
     except (ValueError, RecursionError) as error:
         reason = f'It is not valid TOML: {error}. Write lines such as radius = "14 cm".'
     raise InputError(f"Cannot read {path}: {reason}")
+
+
+def _body_fields(body: Body) -> dict[str, Any]:
+    if isinstance(body, Meshed):
+        mesh = body.mesh
+        own = {"nodes": mesh.nodes, "cells": mesh.cells, "electrodes": mesh.electrodes}
+        return own | {"unit": body.unit}
+    if isinstance(body, Prism):
+        sizes = {"height": body.height, "levels": body.levels, "heights": body.heights}
+        return _body_fields(body.section) | sizes
+    points = np.c_[body.points.real, body.points.imag]
+    return {"points": points, "centres": body.centres, "widths": body.widths, "unit": body.unit}
+
+
+def _stored_body(fields: dict[str, Any], count: int) -> Body:
+    scale = {"m": 1.0, "": None}[fields["unit"]]
+    if "cells" in fields:
+        nodes, cells = np.array(fields["nodes"]), np.array(fields["cells"])
+        electrodes = [np.array(facets) for facets in fields["electrodes"]]
+        return GivenMesh(nodes=nodes, cells=cells, electrodes=electrodes).body(scale)[0]
+
+    def each(name: str) -> np.ndarray:
+        return np.asarray_chkfinite(fields[name], float).reshape(count)
+
+    points = checked_outline(np.array(fields["points"], float) @ np.array([1, 1j]))
+    flat = Outline(
+        points=points, centres=each("centres"), widths=each("widths"), unit=fields["unit"]
+    )
+    if "height" not in fields:
+        return flat
+    height = float(np.asarray_chkfinite(fields["height"]))
+    return Prism(section=flat, height=height, levels=each("levels"), heights=each("heights"))
 
 
 def instrument_to_json(instrument: Instrument) -> str:
@@ -67,6 +117,8 @@ def instrument_to_json(instrument: Instrument) -> str:
         "current_of_value": drive,
         "meter_of_value": meter,
     }
+    if instrument.body:
+        fields |= {"format_version": _BODY_VERSION, "body": _body_fields(instrument.body)}
     return json.dumps(fields, separators=(",", ":"), default=lambda array: array.tolist())
 
 
@@ -81,17 +133,17 @@ def instrument_from_json(text: str) -> Instrument:
         return BUILTIN[text]()
     try:
         fields = json.loads(text)
-        check_version(fields.get("format_version", 1))
+        check_version(fields.get("format_version", 1), _BODY_VERSION)
         rows = {}
         for name in "current", "meter":
             patterns, index = np.array(fields[f"{name}s"], float), fields[f"{name}_of_value"]
             check_protocol_size(len(index), patterns[0].size)
             rows[f"{name}s"] = patterns[np.array(index, int).reshape(len(index))]
-        return Instrument(
-            electrodes=Electrodes(centres=fields["centres"], widths=fields["widths"]),
-            protocol=Protocol(**rows),
-            **{name: fields[name] for name in _SCALARS},
-        )
+        common = {name: fields[name] for name in _SCALARS} | {"protocol": Protocol(**rows)}
+        electrodes = Electrodes(centres=fields["centres"], widths=fields["widths"])
+        if "body" in fields:
+            return Instrument.on(_stored_body(fields["body"], electrodes.count), **common)
+        return Instrument(electrodes=electrodes, **common)
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, OverflowError, RecursionError):

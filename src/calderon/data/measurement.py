@@ -1,6 +1,6 @@
 """Boundary data, simulated or real, as reconstructors take it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -49,14 +49,31 @@ class NtdData:
         return self.ntd.shape[1] // 2
 
 
+@dataclass(frozen=True, eq=False)
+class _Phasors:
+    """Two sets of frames, read as one complex one."""
+
+    real: Frames
+    imaginary: Frames
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.real.shape
+
+    def __getitem__(self, frames: slice, /) -> np.ndarray:
+        return self.real[frames] + 1j * self.imaginary[frames]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ElectrodeData:
-    """Frames of real voltages from a ring of electrodes.
+    """Frames of voltages from an instrument's electrodes.
 
     Attributes:
-        instrument: The ring, and the meaning of each value.
+        instrument: The body and its electrodes, and the meaning of each value.
         voltages: In V, shape (frames, values). NaN marks a value that is missing.
         reference: The frame that changes are measured from, shape (values,).
+        quadrature, reference_quadrature: The imaginary parts of those two, if the device measures
+            phase. Each frame's common phase has been taken out.
         frame_rate: Frames a second, where the file says.
         notes: What was assumed or mended on the way, one sentence each, for the user.
     """
@@ -64,6 +81,8 @@ class ElectrodeData:
     instrument: Instrument
     voltages: Frames
     reference: np.ndarray | None = None
+    quadrature: Frames | None = None
+    reference_quadrature: np.ndarray | None = None
     frame_rate: float | None = None
     notes: tuple[str, ...] = ()
 
@@ -82,6 +101,33 @@ class ElectrodeData:
 
     def __len__(self) -> int:
         return self.voltages.shape[0]
+
+    @property
+    def phasors(self) -> Frames:
+        """The frames: complex if they have a quadrature part."""
+        return (
+            self.voltages if self.quadrature is None else _Phasors(self.voltages, self.quadrature)
+        )
+
+    @property
+    def reference_phasor(self) -> np.ndarray | None:
+        """The reference: complex if it has a quadrature part."""
+        if self.reference is None or self.reference_quadrature is None:
+            return self.reference
+        return self.reference + 1j * self.reference_quadrature
+
+    def against(self, reference: np.ndarray | None) -> "ElectrodeData":
+        """The same frames with another reference, real or complex, or with none."""
+        if reference is None or not np.iscomplexobj(reference):
+            return replace(self, reference=reference, reference_quadrature=None)
+        return replace(
+            self, reference=reference.real.copy(), reference_quadrature=imaginary(reference)
+        )
+
+
+def imaginary(values: np.ndarray) -> np.ndarray:
+    """The imaginary part, which is missing wherever the real part is."""
+    return np.where(np.isnan(values.real), np.nan, values.imag)
 
 
 MatrixData = NtdData | BallData

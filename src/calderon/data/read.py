@@ -9,14 +9,14 @@ import numpy as np
 
 from calderon.data.instruments import load_instrument
 from calderon.data.lazy import Array, blocks, mapped, settled
-from calderon.data.measurement import ElectrodeData, Frames, MatrixData, Measurement
-from calderon.data.readers.containers import BARE, numbers, open_container
-from calderon.data.readers.images import image_in_table, read_images
+from calderon.data.measurement import Frames, MatrixData, Measurement
+from calderon.data.readers.containers import BARE, Variables, numbers, open_container
+from calderon.data.readers.images import image_box, image_in_table, read_images
 from calderon.data.readers.matrices import read_matrices, recognise_matrices
 from calderon.data.readers.monitors import read_draeger, read_goe
 from calderon.data.readers.named import read_named, read_own
 from calderon.data.readers.plain import guess_instrument, read_plain
-from calderon.data.readers.recording import Recording
+from calderon.data.readers.recording import Recording, with_frames
 from calderon.data.readers.sciospec import frame_files, is_sciospec, read_sciospec
 from calderon.data.readers.table import Table, read_table
 from calderon.data.readers.tanks import read_kuopio, read_rpi_mat, read_rpi_text
@@ -96,7 +96,7 @@ def _open(path: PathLike, instrument: Instrument | None) -> MatrixData | Recordi
     # Files may hold any number, and what overflows ends as NaN.
     with reading(path) as file, np.errstate(over="ignore", invalid="ignore"):
         found = _contents(file, instrument)
-        return found if isinstance(found, MatrixData) else found.real()
+        return found if isinstance(found, MatrixData) else found.turned()
 
 
 def _instrument(recording: Recording, given: Instrument | None) -> tuple[Instrument, list[str]]:
@@ -136,9 +136,9 @@ def _gains(source: Protocol, target: Protocol) -> np.ndarray | None:
 def _mean(frames: Frames) -> np.ndarray:
     total, count = np.zeros((2, frames.shape[1]))
     for block in blocks(frames):
-        total += np.nansum(block, 0)
+        total = total + np.nansum(block, 0)
         count += np.isfinite(block).sum(0)
-    return total / np.where(count, count, np.nan)
+    return np.where(count, total / np.maximum(count, 1), np.nan)
 
 
 def _frame_number(reference: PathLike | int | None) -> int | None:
@@ -184,7 +184,8 @@ def read(
         path: A file in any format of docs/formats.md, or a folder of Sciospec frames.
         reference: What changes are measured from: another file, whose frames are averaged, or
             the number of a frame of this one, counted from 0.
-        instrument: A built-in name or a TOML file. By default, what the file states or suggests.
+        instrument: A built-in name, a TOML file or a mesh. By default, what the file states or
+            suggests.
 
     Raises:
         InputError: If the file cannot be read, or does not suit the instrument or the reference.
@@ -224,13 +225,13 @@ def read(
         notes += more
     elif found.reference is not None:
         baseline = gain * _mean(found.reference)
-    return ElectrodeData(
+    data = ElectrodeData(
         instrument=device,
         voltages=voltages,
-        reference=baseline,
         frame_rate=found.frame_rate,
         notes=(*found.notes, *notes),
     )
+    return with_frames(data, voltages).against(baseline)
 
 
 def read_conductivity(path: PathLike, dimension: int | None = None) -> Frames:
@@ -242,8 +243,17 @@ def read_conductivity(path: PathLike, dimension: int | None = None) -> Frames:
         InputError: If the file holds no image, or coordinates that do not suit it.
     """
     with reading(path) as file:
-        head = first_bytes(file)
-        variables = open_container(file, head)
-        if variables is None:
-            variables = image_in_table(_table(file, head).values)
-        return read_images(variables, dimension)
+        return read_images(_image_variables(file), dimension)
+
+
+def _image_variables(path: Path) -> Variables:
+    head = first_bytes(path)
+    variables = open_container(path, head)
+    return image_in_table(_table(path, head).values) if variables is None else variables
+
+
+def read_placed(path: PathLike, dimension: int) -> tuple[Frames, np.ndarray | None]:
+    """Images of a box of any shape, and the ends of its coordinates if the file has them."""
+    with reading(path) as file:
+        variables = _image_variables(file)
+        return read_images(variables, dimension, square=False), image_box(variables, dimension)

@@ -69,6 +69,12 @@ class Outline:
         return self
 
     @property
+    def is_round(self) -> bool:
+        """Whether it is a disk, but for the straight sides of a mesh."""
+        radii = np.abs(self.points - polygon.centroid(self.points))
+        return bool(np.abs(radii / self.radius - 1).max() < 0.02)
+
+    @property
     def count(self) -> int:
         return len(self.centres)
 
@@ -157,15 +163,20 @@ class Meshed:
         return boundary_facets(self.mesh.cells)
 
     @cached_property
-    def outline(self) -> Outline | None:
-        """The same body, if it is flat, has no holes and each electrode is one arc of its rim."""
+    def rim(self) -> np.ndarray | None:
+        """The nodes round a flat body without holes, anticlockwise."""
         if self.dimension != 2 or len(self.boundary) > MAX_VERTICES:
             return None
         following = dict(self.boundary.tolist())
         loop = [int(self.boundary[0, 0])]
         while (node := following.pop(loop[-1], loop[0])) != loop[0]:
             loop.append(node)
-        if len(loop) < len(self.boundary):
+        return np.array(loop) if len(loop) == len(self.boundary) else None
+
+    @cached_property
+    def outline(self) -> Outline | None:
+        """The same body, if it has a `rim` of which each electrode is one arc."""
+        if (loop := self.rim) is None:
             return None
         points = self.mesh.nodes[loop] @ np.array([1, 1j])
         marks, rank = polygon.stations(points), np.full(len(self.mesh.nodes), -1)

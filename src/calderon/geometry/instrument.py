@@ -159,6 +159,7 @@ class Protocol:
             >>> Protocol.pairs(16).size
             208
         """
+        check_protocol_size(count * count, count)
         drive, meter = np.divmod(np.arange(count * count), count)
         meter = (meter + drive * rotating) % count
         currents = dipoles(count, drive, drive + 1 + drive_skip)
@@ -263,6 +264,7 @@ class Instrument:
         volts: Volts in one unit of the device's files. Readers apply it.
         calibrated: Whether currents and voltages are known in A and V. If not, conductivity has
             an arbitrary unit.
+        notes: What was mended in its description, for the user.
     """
 
     name: str
@@ -273,11 +275,12 @@ class Instrument:
     height: float | None = None
     volts: float = 1.0
     calibrated: bool = True
+    notes: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.protocol.currents.shape[1] != self.electrodes.count:
             raise InputError(
-                f"The patterns have {self.protocol.currents.shape[1]} entries but the ring has "
+                f"The patterns have {self.protocol.currents.shape[1]} entries but there are "
                 f"{self.electrodes.count} electrodes. Give one entry for each electrode."
             )
         for name in "radius", "height", "volts":

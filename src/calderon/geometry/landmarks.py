@@ -26,8 +26,8 @@ def landmarks(instrument: Instrument) -> tuple[float, ...] | None:
 def is_same_body(recorded: tuple[float, ...] | None, instrument: Instrument) -> bool:
     """Whether the instrument has this body and electrodes, whatever its size."""
     own = landmarks(instrument)
-    if own is None or recorded is None:
-        return own is None and recorded is None
+    if recorded is None:
+        return not (body := instrument.body) or bool(body.outline and body.outline.is_round)
     if not own or len(own) != len(recorded):
         return False
     return bool(np.abs(np.subtract(own, recorded).view(complex)).max() < _ALIKE)

@@ -1,11 +1,15 @@
 """Making sure that voltages mean what their instrument says, before they become an image."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from calderon.data.lazy import mapped, settled, spaced
+from calderon.data.lazy import mapped, spaced
 from calderon.data.measurement import ElectrodeData
+from calderon.data.readers.recording import with_frames
+from calderon.geometry.builtin import usual_ring
+from calderon.geometry.instrument import Instrument
 from calderon.inverse.health import Health, check_health, without_dropouts
 from calderon.inverse.likeness import (
     Template,
@@ -50,8 +54,6 @@ def _scales(
 
 def _check_direction(template: Template, frame: np.ndarray, reference: np.ndarray) -> None:
     """A frame read from its end is its mirror image, which only its reference can give away."""
-    if not np.allclose(template.model[::-1], template.model):
-        return
     frame, reference = frame / template.size(frame), reference / template.size(reference)
     forwards, backwards = (middle(np.abs(frame - side))[0] for side in (reference, reference[::-1]))
     if forwards > 3 * backwards + 0.01 * typical_size(reference)[0]:
@@ -75,6 +77,35 @@ def _check_offset(template: Template, frames: list[np.ndarray]) -> None:
         )
 
 
+def _check_outline(template: Template, instrument: Instrument, frame: np.ndarray) -> None:
+    """A body that is not round shows, when it is empty, where along its rim electrode 1 is."""
+    count, used = instrument.electrodes.count, template.idle & np.isfinite(frame)
+    numbers = np.arange(count)
+    orders = [(sign * numbers + shift) % count for sign in (1, -1) for shift in numbers]
+    disk = Template.of(replace(instrument, body=None, electrodes=usual_ring(count)))
+    misfits = []
+    for impedance in [
+        *(template.impedance[np.ix_(order, order)] for order in orders),
+        disk.impedance,
+    ]:
+        model = template.levelled(template.protocol.voltages(impedance))[used]
+        weights = 1 / (np.abs(model) + typical_size(model))
+        values, model = frame[used] * weights, model * weights
+        misfits.append(
+            np.linalg.norm(values * (model @ model) / (values @ model) - model)
+            / np.linalg.norm(model)
+        )
+    if min(misfits) < 0.02 and misfits[0] > 5 * min(misfits) + 0.06:
+        best = int(np.argmin(misfits))
+        other = "a round body"
+        if best < len(orders):
+            other = f"one with electrode 1 at the place of its number {orders[best][0] + 1}"
+        raise InputError(
+            f"The voltages are not those of {instrument.name}, but closely those of {other}. "
+            "Check the instrument's outline, and where its first electrode is."
+        )
+
+
 def _health_notes(health: Health) -> list[str]:
     notes = []
     if health.dead:
@@ -89,11 +120,16 @@ def _health_notes(health: Health) -> list[str]:
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Verdict:
-    """Data that matches its instrument, and the findings that made it so."""
+    """Data that matches its instrument, and the findings that made it so.
+
+    Attributes:
+        mend: Does to more frames, real or complex, what was done to the data's.
+    """
 
     data: ElectrodeData
     fit: Fit
     health: Health
+    mend: Callable[[np.ndarray], np.ndarray]
 
 
 def examine(data: ElectrodeData) -> Verdict:
@@ -131,6 +167,8 @@ def examine(data: ElectrodeData) -> Verdict:
         template.levelled(np.where(health.masked, np.nan, typical_frame(s))) for s in samples
     ]
     _check_offset(template, typical)
+    if instrument.body and instrument.body.outline:
+        _check_outline(template, instrument, typical[-1])
     scales = [1.0]
     if len(sources) > 1:
         _check_direction(template, *typical)
@@ -149,14 +187,16 @@ def examine(data: ElectrodeData) -> Verdict:
             kept &= np.isfinite(fit.convention(source.unclipped(source.frames))).all(0)
         protocol = protocol if kept.all() else protocol.against_mean(kept)
 
-    def mend(frames: np.ndarray, which: int) -> np.ndarray:
-        values = scales[which] * fits[which].convention(sources[which].unclipped(frames))
+    def mend(frames: np.ndarray, which: int = 0) -> np.ndarray:
+        convention = fits[which].convention
+        real = sources[which].unclipped(frames.real)
+        # Magnitudes have no phase, whatever their type.
+        phased = np.iscomplexobj(frames) and not convention.magnitudes
+        values = scales[which] * convention(real + 1j * frames.imag if phased else real)
         values = np.where(kept, values, np.nan)
-        return (
-            protocol.centred(values)
-            if protocol.single_ended
-            else without_dropouts(template, values)
-        )
+        if protocol.single_ended:
+            return protocol.centred(values)
+        return np.where(np.isnan(without_dropouts(template, values.real)), np.nan, values)
 
     for which, source in enumerate(sources):
         before = fits[which].convention(source.unclipped(source.frames))
@@ -167,14 +207,15 @@ def examine(data: ElectrodeData) -> Verdict:
         instrument = replace(instrument, name=f"{instrument.name} with {pattern}")
     if protocol is not instrument.protocol:
         instrument = replace(instrument, protocol=protocol)
-    mended = replace(
-        data,
+    known = tuple(note for note in instrument.notes if note not in data.notes)
+    reference = data.reference_phasor
+    mended = with_frames(
+        data.against(None),
+        mapped(data.phasors, mend),
         instrument=instrument,
-        voltages=settled(mapped(data.voltages, lambda frames: mend(frames, 0))),
-        reference=None if data.reference is None else mend(data.reference, 1),
-        notes=(*data.notes, *notes),
-    )
-    return Verdict(data=mended, fit=fits[0], health=health)
+        notes=(*known, *data.notes, *notes),
+    ).against(None if reference is None else mend(reference, 1))
+    return Verdict(data=mended, fit=fits[0], health=health, mend=mend)
 
 
 def verify(data: ElectrodeData) -> ElectrodeData:

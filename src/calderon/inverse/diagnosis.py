@@ -5,9 +5,11 @@ from itertools import chain
 
 import numpy as np
 
+from calderon.data.ball import BallData
 from calderon.data.lazy import spaced
-from calderon.data.measurement import ElectrodeData, NtdData
+from calderon.data.measurement import ElectrodeData, MatrixData
 from calderon.geometry.fourier import frequencies
+from calderon.geometry.harmonics import degrees
 from calderon.geometry.instrument import Instrument
 from calderon.inverse.conventions import SAMPLED_FRAMES, examine
 from calderon.inverse.health import check_health, clip_level, electrode_errors, weak_electrodes
@@ -26,12 +28,15 @@ class NtdDiagnosis:
 
     Attributes:
         first: The first matrix.
+        modes: Frequencies on the disk, or degrees on the ball.
         asymmetry: ‖R - Rᵀ‖ / ‖R‖, the median over a few frames; 0 without noise.
         rim_conductivity: What the higher modes suggest, or None if they are not positive.
     """
 
     frames: int
     first: np.ndarray
+    dimension: int
+    modes: int
     asymmetry: float
     rim_conductivity: float | None
 
@@ -75,16 +80,18 @@ class RingDiagnosis:
         return self.fits[0].convention.template
 
 
-def diagnose_ntd(data: NtdData) -> NtdDiagnosis:
+def diagnose_ntd(data: MatrixData) -> NtdDiagnosis:
     matrices = spaced(data.ntd, SAMPLED_FRAMES).astype(float)
     sizes = np.linalg.norm(matrices, axis=(1, 2)).clip(1e-300)
     asymmetry = np.linalg.norm(matrices - matrices.mT, axis=(1, 2)) / sizes
     # Low modes reach into the body, and the highest drown in noise.
-    j = frequencies(data.n_modes)
-    outer = (j * matrices[0].diagonal())[(j >= min(8, data.n_modes // 2)) & (j <= 24)]
+    j = degrees(data.degree) if isinstance(data, BallData) else frequencies(data.n_modes)
+    outer = (j * matrices[0].diagonal())[(j >= min(8, j.max() // 2)) & (j <= 24)]
     return NtdDiagnosis(
         frames=len(data),
         first=matrices[0],
+        dimension=3 if isinstance(data, BallData) else 2,
+        modes=int(j.max()),
         asymmetry=float(np.median(asymmetry)),
         rim_conductivity=float(1 / np.median(outer)) if np.median(outer) > 0 else None,
     )

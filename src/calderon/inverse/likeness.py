@@ -1,11 +1,11 @@
-"""How much frames look like the homogeneous disk's, whatever their scale, body or bad electrodes.
+"""How much frames look like the homogeneous body's, whatever their scale or bad electrodes.
 
 A thorax changes single values fivefold but keeps their signs and their rough order of size. So
 values are compressed to about their logarithms, and then correlated.
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import combinations
 
 import numpy as np
@@ -44,9 +44,18 @@ def correlations(values: np.ndarray, model: np.ndarray, parts: np.ndarray) -> np
     return np.where(count >= FEWEST_VALUES, found, np.nan)
 
 
+@lru_cache(2)
+def _meshed_impedance(instrument: Instrument) -> np.ndarray:
+    from calderon.forward.body import BodyModel
+    from calderon.geometry.cells import mesh_of
+
+    mesh = mesh_of(instrument, {2: 3000, 3: 15_000}[instrument.dimension])
+    return BodyModel(mesh).impedance(np.ones((1, len(mesh.cells))), 0.01 * instrument.size)[0]
+
+
 @dataclass(frozen=True, eq=False)
 class Template:
-    """What a protocol measures on the homogeneous disk, and through which electrodes."""
+    """What a protocol measures on the homogeneous body, and through which electrodes."""
 
     protocol: Protocol
     impedance: np.ndarray
@@ -54,6 +63,8 @@ class Template:
     @classmethod
     def of(cls, instrument: Instrument) -> "Template":
         """With a coarse model of the instrument's electrodes, and a typical contact."""
+        if instrument.body:
+            return cls(instrument.protocol, _meshed_impedance(instrument))
         ring = ElectrodeModel(instrument.electrodes, n_modes=1, panels=3)
         return cls(instrument.protocol, ring.response(0.01).impedance)
 

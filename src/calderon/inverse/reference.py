@@ -8,6 +8,7 @@ from calderon.data.lazy import blocks, spaced
 from calderon.data.measurement import ElectrodeData
 from calderon.forward.ring import Ring
 from calderon.inverse.calibration import UNSEEN_CONTACT, is_tank, lopsidedness, trusted_values
+from calderon.inverse.likeness import Template
 from calderon.inverse.ring_encoder import LEAST_VALUES, TooFewValuesError
 
 _AS_GOOD = 1.15
@@ -22,7 +23,8 @@ def with_own_reference(data: ElectrodeData) -> ElectrodeData:
     used = trusted_values(protocol, np.isfinite(spaced(data.voltages, 15)).mean(0) >= 0.5)
     if used.sum() < LEAST_VALUES:
         raise TooFewValuesError
-    model, scores = ring.homogeneous[used], []
+    shaped = data.instrument.body and Template.of(data.instrument)
+    model, scores = (ring.values(shaped.impedance) if shaped else ring.homogeneous)[used], []
     for block in blocks(data.voltages):
         values = block[:, used] / ring.norms[used]
         lacking = np.isnan(values)
@@ -44,5 +46,5 @@ def with_own_reference(data: ElectrodeData) -> ElectrodeData:
         frames = frames[:: -(-len(frames) // _MOST_FRAMES)]
         choice = f"the mean of {len(frames)} of the most conductive frames, as at full expiration"
     note = f"The reference is {choice}. Name another, or ask for absolute images."
-    reference = np.mean([data.voltages[frame : frame + 1][0] for frame in frames], axis=0)
-    return replace(data, reference=reference, notes=(*data.notes, note))
+    reference = np.mean([data.phasors[frame : frame + 1][0] for frame in frames], axis=0)
+    return replace(data.against(reference), notes=(*data.notes, note))

@@ -126,6 +126,10 @@ class RingEncoder:
         pooled = (self._pool @ values.T.astype(np.float32)).T
         return pooled - pooled @ self._nuisances @ self._nuisances.T
 
+    def project(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Signals or residuals along the prior's directions, and the strength of each."""
+        return vectors @ self._left, self._wiener.strengths
+
     def _drift_size(self, inside: np.ndarray, along: np.ndarray, ratio: np.ndarray) -> np.ndarray:
         """Generalised least squares for the relative change of the background's resistance."""
         if self._living:
@@ -163,6 +167,7 @@ class RingEncoder:
             noise=noise / np.sqrt(np.square(self._drift).mean()),
             signal=(whitened - np.outer(drift, self._drift)) * scale[:, None],
             deviation=deviation * scale,
+            encoder=self,
         )
 
     def residual(self, signal: np.ndarray, changes: np.ndarray) -> np.ndarray:

@@ -204,14 +204,14 @@ def open_container(path: Path, head: bytes) -> Variables | None:
     return variables
 
 
-def check_version(version: object) -> None:
+def check_version(version: object, newest: int = FORMAT_VERSION) -> None:
     """Refuse a file that a later calderon wrote."""
     while isinstance(version, list) and len(version) == 1:
         version = version[0]
-    if not isinstance(version, int | float) or not 1 <= version <= FORMAT_VERSION:
+    if not isinstance(version, int | float) or not 1 <= version <= newest:
         raise InputError(
             f"Its format_version is {version!r:.20}, but this calderon reads version "
-            f"{FORMAT_VERSION}. Upgrade calderon."
+            f"{newest}. Upgrade calderon."
         )
 
 

@@ -1,4 +1,4 @@
-"""EIDORS structs in MATLAB files: `meas`, with the `stimulation` and electrodes of a model."""
+"""EIDORS structs in MATLAB files: `meas`, and a model with its electrodes and `stimulation`."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -9,6 +9,7 @@ import numpy as np
 from calderon.data.lazy import mapped
 from calderon.data.measurement import Frames
 from calderon.data.readers.containers import Variables, numbers, whole
+from calderon.data.readers.meshes import GivenMesh
 from calderon.geometry.builtin import usual_ring
 from calderon.geometry.instrument import Electrodes, Instrument, Protocol, check_protocol_size
 from calderon.runtime.errors import InputError
@@ -74,12 +75,44 @@ def _electrodes(model: Variables, count: int) -> Electrodes | None:
     return Electrodes(centres=centres, widths=np.maximum(widths, 0.2 * np.pi / count))
 
 
-def stated_instrument(variables: Variables) -> Instrument | None:
-    """The patterns of the file's stimulation, on the electrodes of its model if it has one."""
+def _stated_protocol(variables: Variables) -> Protocol | None:
     stimulation = next(_search(variables, "stim_pattern"), None)
-    if stimulation is None:
+    return None if stimulation is None else _protocol(stimulation)
+
+
+def _electrode_nodes(electrode: Variables) -> np.ndarray:
+    for name in "faces", "nodes":
+        if name in electrode and 0 not in np.shape(electrode[name]):
+            own = whole(numbers(electrode, name))
+            return own if name == "faces" else own.ravel()
+    return np.zeros(0)
+
+
+def eidors_mesh(variables: Variables) -> GivenMesh | None:
+    """The finest model that has electrodes, or else the finest; and the file's stimulation."""
+
+    def electrodes(model: Variables) -> list[Variables]:
+        return _structs(model.get("electrode"), "nodes")
+
+    models = [model for found in _search({"": variables}, "elems", 4) for model in found]
+    if not models:
         return None
-    protocol = _protocol(stimulation)
+    model = max(models, key=lambda m: (bool(electrodes(m)), numbers(m, "elems").shape))
+    protocol = _stated_protocol(model) or _stated_protocol(variables)
+    return GivenMesh(
+        nodes=whole(numbers(model, "nodes")),
+        cells=whole(numbers(model, "elems")),
+        electrodes=[_electrode_nodes(electrode) for electrode in electrodes(model)],
+        base=1,
+        protocol=protocol,
+        calibrated=protocol is not None,
+    )
+
+
+def stated_instrument(variables: Variables) -> Instrument | None:
+    """The patterns of the file's stimulation, on a ring that has its electrodes' directions."""
+    if (protocol := _stated_protocol(variables)) is None:
+        return None
     count, models = protocol.currents.shape[1], next(_search(variables, "electrode"), None)
     electrodes = (models and _electrodes(models[0], count)) or usual_ring(count)
     return Instrument(name=f"eidors{count}", electrodes=electrodes, protocol=protocol)

@@ -48,8 +48,19 @@ def image_in_table(table: Array) -> Variables:
     return {BARE: values[has_top:, has_left:]}
 
 
-def read_images(variables: Variables, dimension: int | None = None) -> Frames:
-    """Shape (frames, rows, columns). The coordinates span the square round the disk."""
+def image_box(variables: Variables, dimension: int) -> np.ndarray | None:
+    """The least and the greatest of each coordinate, shape (dimension, 2), if all are given."""
+    axes = [*_coordinates(variables)[:2]]
+    if dimension == 3:
+        axes.append(whole(numbers(variables, "z")).real if "z" in variables else None)
+    ends = [(axis.min(), axis.max()) for axis in axes if axis is not None]
+    return np.array(ends, float) if len(ends) == dimension else None
+
+
+def read_images(
+    variables: Variables, dimension: int | None = None, *, square: bool = True
+) -> Frames:
+    """Shape (frames, rows, columns). If `square`, the coordinates must span one."""
     name = next((key for key in _KEYS if key in variables), None)
     if name is None:
         raise InputError(f"It holds {listing(variables)}. Save the image as `conductivity`.")
@@ -67,7 +78,7 @@ def read_images(variables: Variables, dimension: int | None = None) -> Frames:
                 f"`{label}` does not suit an image of {rows} rows and {columns} columns. "
                 f"Give {size} equally spaced coordinates."
             )
-    if x is not None and y is not None and not 0.95 < np.ptp(x) / np.ptp(y) < 1 / 0.95:
+    if square and x is not None and y is not None and not 0.95 < np.ptp(x) / np.ptp(y) < 1 / 0.95:
         raise InputError(
             f"`x` spans {np.ptp(x):.3g} but `y` spans {np.ptp(y):.3g}. "
             "Give an image of the square round the disk."

@@ -8,8 +8,10 @@ from calderon.data.instruments import instrument_from_json
 from calderon.data.lazy import mapped
 from calderon.data.measurement import Frames
 from calderon.data.readers.containers import Variables, is_numeric, listing, numbers, text, whole
-from calderon.data.readers.eidors import holds_model, selected, stated_instrument, with_measurements
-from calderon.data.readers.plain import read_plain
+from calderon.data.readers.eidors import holds_model, selected, with_measurements
+from calderon.data.readers.meshes import PYEIT_NAMES
+from calderon.data.readers.models import own_instrument
+from calderon.data.readers.plain import guess_instrument, read_plain
 from calderon.data.readers.recording import Recording
 from calderon.geometry.instrument import Instrument
 from calderon.runtime.errors import InputError
@@ -17,6 +19,7 @@ from calderon.runtime.errors import InputError
 _REFERENCE = re.compile(r"(?<!in)(?<!in_)(?<!non)homo|ref(?!l)|empty|baseline|^v_?[h0]$", re.I)
 _VOLTAGES = re.compile(r"volt|meas|frames|data|^u(el)?$|^v_?[vi1]?$", re.I)
 _IMAGES = re.compile(r"cond|truth|^c$|labels|change")
+_OTHERS = "x", "y", "z", "t", "time", "nodes", "elems", *PYEIT_NAMES
 _FEWEST_VALUES = 20
 
 
@@ -47,11 +50,12 @@ def read_own(variables: Variables) -> Recording | None:
 
 def read_named(variables: Variables, instrument: Instrument | None) -> Recording:
     """The one array of frames in a file, and the one whose name marks it as the reference."""
-    arrays, stated = with_measurements(variables), stated_instrument(variables)
+    arrays = with_measurements(variables)
+    stated, has_patterns = own_instrument(variables, instrument)
     found, faults = {}, []
     for name, value in arrays.items():
         large = is_numeric(value) and math.prod(value.shape) >= _FEWEST_VALUES
-        if large and not _IMAGES.match(name) and name not in ("x", "y", "z", "t", "time"):
+        if large and not _IMAGES.match(name) and name not in _OTHERS:
             try:
                 found[name] = read_plain(value, stated or instrument)
             except InputError as error:
@@ -86,6 +90,8 @@ def read_named(variables: Variables, instrument: Instrument | None) -> Recording
     if stated is None:
         return recording
     values, size = recording.values, stated.protocol.size
+    if not has_patterns and values.shape[1] != size:
+        return replace(recording, instrument=guess_instrument(values.shape[1], stated)[0])
     return replace(
         recording,
         instrument=stated,

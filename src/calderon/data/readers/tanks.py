@@ -8,6 +8,7 @@ import numpy as np
 from calderon.data.lazy import Array
 from calderon.data.readers.containers import Variables, numbers, whole
 from calderon.data.readers.recording import Recording
+from calderon.data.readers.table import read_table
 from calderon.geometry.builtin import BUILTIN, usual_ring
 from calderon.geometry.instrument import Instrument, Protocol
 from calderon.runtime.errors import InputError
@@ -77,4 +78,12 @@ def read_rpi_text(path: Path, table: Array) -> Recording | None:
     rpi = BUILTIN["rpi"]()
     protocol = Protocol.trigonometric(rpi.electrodes.centres, current=1e-3 * current)
     values = rpi.volts * protocol.centred(table[1:].T)
-    return Recording(values=values, instrument=replace(rpi, protocol=protocol))
+    other = path.with_stem(path.stem[:-1] + "q")
+    if (
+        path.stem.endswith("r")
+        and other.is_file()
+        and (more := read_table(other).values).shape == table.shape
+    ):
+        values = values + 1j * rpi.volts * protocol.centred(more[1:].T.real)
+    values = np.where(np.abs(values) < 1e30, values, np.nan)
+    return Recording(values=values, instrument=replace(rpi, protocol=protocol), in_phase=True)

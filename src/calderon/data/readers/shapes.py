@@ -1,0 +1,220 @@
+"""The keys of an instrument's TOML file that give it a body other than the disk."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from calderon.data.readers.meshes import GivenMesh
+from calderon.data.readers.table import read_table
+from calderon.data.readers.values import (
+    ANGLES,
+    LENGTHS,
+    choice,
+    electrode_angles,
+    electrode_count,
+    exclusive,
+    for_each,
+    quantity,
+    word,
+    wrong,
+)
+from calderon.geometry import polygon
+from calderon.geometry.body import MAX_VERTICES, Body, Outline, Prism, checked_outline, place
+from calderon.geometry.builtin import OUTLINES, evenly, named_outline
+from calderon.geometry.instrument import MAX_ELECTRODES
+from calderon.runtime.errors import InputError
+
+KEYS = "outline", "size", "mesh", "unit", "positions", "rings", "levels", "electrode_height"
+_NEAR_RIM = 0.04  # Of the body's width.
+
+
+def named_file(fields: dict[str, Any], key: str, folder: Path) -> Path:
+    """The file that a key names, from the folder of the instrument file."""
+    name = fields[key]
+    if (
+        not isinstance(name, str)
+        or "\0" in name
+        or len(name) > 250
+        or not (folder / name).is_file()
+    ):
+        named = {"outline": f"one of {', '.join(OUTLINES)}, "}.get(key, "")
+        points = "points such as [[0, 1], [1, 0], …], or " * (key != "mesh")
+        raise wrong(key, name, f"Give {named}{points}a file in {folder.absolute()}")
+    return folder / name
+
+
+def _scale(fields: dict[str, Any]) -> float | None:
+    """The metres in one unit of the coordinates."""
+    return choice(fields, "unit", LENGTHS, "") if "unit" in fields else None
+
+
+def _points(fields: dict[str, Any], key: str, folder: Path, columns: tuple[int, ...]) -> np.ndarray:
+    """Rows of coordinates, listed or in a text file."""
+    rows = fields[key]
+    if isinstance(rows, str):
+        table = read_table(named_file(fields, key, folder)).values
+        rows = table[: MAX_VERTICES + 1, : MAX_VERTICES + 1].real
+        rows = rows[:, ~np.isnan(rows).all(0)]
+        rows = rows.T if len(rows) in columns and rows.shape[1] > 3 else rows
+        if rows.shape[1] > 2 and rows[0, 0] in (0, 1) and (np.diff(rows[:, 0]) == 1).all():
+            rows = rows[:, 1:]
+        rows = rows.tolist()
+    if not (
+        isinstance(rows, list)
+        and len(rows) >= 3
+        and all(isinstance(row, list) and len(row) == len(rows[0]) in columns for row in rows)
+        and all(type(value) in (int, float) and abs(value) < 1e30 for row in rows for value in row)
+    ):
+        form = "[x, y]" + " or [x, y, z]" * (3 in columns)
+        raise wrong(key, fields[key], f"Give points {form} as plain numbers, with `unit` if known")
+    return np.array(rows, float)
+
+
+def _outline(fields: dict[str, Any], folder: Path, radius: float | None) -> tuple[np.ndarray, str]:
+    """The polygon, and its unit."""
+    name = word(fields.get("outline", "circle"))
+    if name not in OUTLINES:
+        if "size" in fields or radius:
+            raise InputError('The points give the outline\'s size. Keep only their unit = "cm".')
+        points = checked_outline(_points(fields, "outline", folder, (2,)) @ np.array([1, 1j]))
+        return points * (_scale(fields) or 1), "m" * ("unit" in fields)
+    exclusive(fields, "size", "radius", "diameter")
+    if radius and name != "circle":
+        raise InputError(
+            f'A {name} has no radius. Give its width and depth: size = ["34 cm", "24 cm"].'
+        )
+    given = fields.get("size", [])
+    given = given if isinstance(given, list) else [given]
+    if len(given) > 2:
+        raise wrong("size", given, 'Give the width and the depth, as in ["34 cm", "24 cm"]')
+    sizes = [2 * radius] if radius else [quantity("size", size, LENGTHS) for size in given]
+    if not sizes and "unit" in fields:
+        raise InputError('Add the size of the body, as in size = ["34 cm", "24 cm"].')
+    return checked_outline(named_outline(name, *(sizes or [2.0]))), "m" * bool(sizes)
+
+
+def _length(key: str, value: Any, unit: str, also: dict[str, float]) -> float:
+    """With its unit, or as a plain number where the coordinates have none."""
+    if not unit and type(value) in (int, float) and 0 < value < 1e30:
+        return float(value)
+    if not unit and str(value).strip().endswith(tuple(LENGTHS)):
+        raise InputError(f"A `{key}` that is a length needs the body's `unit` or `size`. Add it.")
+    return quantity(key, value, (LENGTHS if unit else {}) | also or LENGTHS)
+
+
+def _rim_places(points: np.ndarray, positions: np.ndarray) -> np.ndarray:
+    centres = polygon.nearest(points, positions)
+    misses = np.abs(polygon.along(points, centres) - positions)
+    if misses.max() > _NEAR_RIM * max(np.ptp(points.real), np.ptp(points.imag)):
+        raise InputError(
+            f"Electrode {misses.argmax() + 1}, at {place(complex(positions[misses.argmax()]))}, is "
+            f"{misses.max():.3g} from the outline. Put it on the outline, in the same unit."
+        )
+    return centres
+
+
+def _positions(fields: dict[str, Any], folder: Path) -> np.ndarray:
+    exclusive(fields, "positions", "angles", "first", "direction")
+    positions = _points(fields, "positions", folder, (2, 3))
+    if len(positions) != electrode_count({"electrodes": len(positions)} | fields):
+        raise InputError(f"There are {len(positions)} positions. Give one for each electrode.")
+    return positions
+
+
+def _flat(
+    fields: dict[str, Any], points: np.ndarray, unit: str, positions: np.ndarray | None
+) -> Outline:
+    perimeter = polygon.stations(points)[-1]
+    if positions is not None:
+        centres = _rim_places(points, positions[:, :2] @ np.array([1, 1j]))
+    else:
+        angles = electrode_angles(fields, electrode_count(fields))
+        centres = polygon.towards(points, angles)
+        if "angles" not in fields:
+            centres = evenly(points, len(angles), angles[0], clockwise=angles[1] < angles[0])
+    if "width" in fields:
+        shares = {name: size * perimeter / math.tau for name, size in ANGLES.items()}
+        given = for_each("width", fields["width"], len(centres))
+        widths = np.array([_length("width", width, unit, shares) for width in given])
+    else:
+        marks = np.unique((centres / perimeter % 1).round(3) % 1)
+        widths = np.full(len(centres), perimeter * np.diff(marks, append=marks[0] + 1).min() / 3)
+    return Outline(points=points, centres=centres, widths=widths, unit=unit)
+
+
+def _prism(fields: dict[str, Any], ring: Outline, heights_given: np.ndarray | None) -> Prism:
+    if "height" not in fields or not ring.unit:
+        raise InputError('Rings need sizes. Add height = "20 cm", and `radius`, `size` or `unit`.')
+    height, levels, rings = quantity("height", fields["height"], LENGTHS), heights_given, 1
+    if levels is None:
+        listed = fields.get("levels")
+        rings = fields.get("rings", len(listed) if isinstance(listed, list) else 1)
+        rings = int(rings) if str(rings) in map(str, range(99)) else rings
+        if type(rings) is not int or not 1 <= rings <= MAX_ELECTRODES // ring.count:
+            raise wrong("rings", rings, f"Give a number from 1 to {MAX_ELECTRODES // ring.count}")
+        levels = height * (np.arange(rings) + 0.5) / rings
+        if listed is not None:
+            if not isinstance(listed, list) or len(listed) != rings:
+                raise wrong("levels", listed, f"Give a list of {rings} heights, one for each ring")
+            levels = np.array([quantity("levels", level, LENGTHS) for level in listed])
+        levels = np.repeat(levels, ring.count)
+    centres, widths = np.tile(ring.centres, rings), np.tile(ring.widths, rings)
+    heights = np.minimum(widths, height / len(np.unique(levels)) / 2)
+    if "electrode_height" in fields:
+        given = for_each("electrode_height", fields["electrode_height"], ring.count)
+        heights = np.tile([quantity("electrode_height", size, LENGTHS) for size in given], rings)
+    section = Outline(points=ring.points, centres=centres, widths=widths, unit=ring.unit)
+    return Prism(section=section, height=height, levels=levels, heights=heights)
+
+
+def _meshed(
+    fields: dict[str, Any], mesh: GivenMesh, positions: np.ndarray | None
+) -> tuple[Body, tuple[str, ...]]:
+    exclusive(fields, "mesh", "outline", "size", "radius", "diameter", "rings", "levels")
+    exclusive(fields, "mesh", "electrode_height")
+    scale = _scale(fields)
+    if len(mesh.electrodes) and positions is None and not {"angles", "direction"} & set(fields):
+        count = electrode_count({"electrodes": len(mesh.electrodes)} | fields)
+        if count != len(mesh.electrodes) or {"first", "width"} & set(fields):
+            raise InputError(
+                f"The mesh has {len(mesh.electrodes)} electrodes of its own. Leave out "
+                "`electrodes`, `first` and `width`, or place others with `positions`."
+            )
+        return mesh.body(scale)
+    bare, notes = mesh.body(scale, centres=np.zeros((0, 3)), widths=np.zeros(0))
+    if bare.rim is not None:
+        points = checked_outline(bare.mesh.nodes[bare.rim] @ np.array([1, 1j]))
+        placed = None if positions is None else positions * (scale or 1)
+        return _flat(fields, points, bare.unit, placed), notes
+    if positions is None:
+        raise InputError("The mesh names no electrodes. Add their `positions`, and their `width`.")
+    given = for_each("width", fields["width"], len(positions)) if "width" in fields else []
+    widths = np.array([_length("width", width, bare.unit, {}) for width in given])
+    widths = widths / (scale or 1) if given else np.zeros(len(positions))
+    return mesh.body(scale, centres=positions, widths=widths)
+
+
+def described_body(
+    fields: dict[str, Any], folder: Path, radius: float | None, mesh: GivenMesh | None
+) -> tuple[Body, tuple[str, ...]]:
+    """The body, and what was mended. `mesh` is what the key of that name leads to."""
+    positions = _positions(fields, folder) if "positions" in fields else None
+    if mesh:
+        return _meshed(fields, mesh, positions)
+    if "outline" not in fields and ("size" in fields or not radius):
+        raise InputError(
+            "Add the body's shape, as in outline = \"thorax\", or a round one's `radius`."
+        )
+    points, unit = _outline(fields, folder, radius)
+    if positions is not None:
+        if unit and "unit" not in fields:
+            raise InputError('Add the unit of the positions, as in unit = "cm".')
+        positions = positions * (_scale(fields) or 1)
+    ring = _flat(fields, points, unit, positions)
+    if positions is not None and positions.shape[1] == 3:
+        exclusive(fields, "positions", "rings", "levels")
+        return _prism(fields, ring, positions[:, 2]), ()
+    solid = {"rings", "levels", "electrode_height"} & set(fields)
+    return _prism(fields, ring, None) if solid else ring, ()
