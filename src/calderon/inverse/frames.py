@@ -36,8 +36,9 @@ _CHECK_PIXELS, _CHECK_CELLS = 128, 64
 def plain_basis() -> np.ndarray:
     """Factors (MODES, ENTRIES, channels) of the covariance of R(γ) - R(1), for γ - 1 white noise.
 
-    Its variance falls as 0.9² - |z|². To first order, entry (j, k) is the integral of γ - 1 against |z|^(j + k - 2) times a wave of
-    frequency j - k. Those of frequency j + k come from multiple scattering, and are weaker.
+    Its variance falls as 0.9² - |z|². To first order, entry (j, k) is the integral of γ - 1 against
+    |z|^(j + k - 2) times a wave of frequency j - k. The parts of frequency j + k come from multiple
+    scattering, and are weaker.
     """
     m, entry = np.indices((MODES, ENTRIES))
     summed = entry >= MODES
@@ -62,7 +63,7 @@ def _plain_matrices() -> np.ndarray:
 
 @lru_cache(8)
 def noise_deviations(n_modes: int) -> np.ndarray:
-    """The paper's noise with δ‖R‖ = 1 in each coordinate (MODES, ENTRIES); 0 where it is unknown."""
+    """The paper's noise with δ‖R‖ = 1 in each coordinate (MODES, ENTRIES); 0 where not given."""
     plain, whitened = (by_frequency(n_modes, in_noise_units=x).weights[0] for x in (False, True))
     return (plain / np.where(whitened, whitened, 1)).reshape(2, MODES, -1)[0]
 

@@ -13,7 +13,7 @@ from calderon.runtime.errors import InputError
 MAX_PAIRS = 8192
 """Samples; the tables of their distances then take 1 GB."""
 
-_ROUNDING = 1e-6  # Of a distance that comes from inner products, against the largest.
+_CLOSE = 1e-7  # Inner products leave too few digits of a smaller squared distance.
 
 
 def flattened(samples: np.ndarray) -> np.ndarray:
@@ -33,13 +33,14 @@ def squared_distances(x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndar
                 f"Cannot pair {len(x)} inputs with {len(y)} outputs. "
                 f"Give as many of each, and at most {MAX_PAIRS}."
             )
-        rows = rows - rows.mean(0)
-        table = rows @ rows.T
+        centred = rows - rows.mean(0)
+        table = centred @ centred.T
         norms = table.diagonal().copy()
         table *= -2
         table += norms
         table += norms[:, None]
-        table[table < _ROUNDING**2 * norms.max()] = 0
+        for index, close in enumerate(table < _CLOSE * norms.max()):
+            table[index, close] = np.square(rows[close] - rows[index]).sum(1)
         tables.append(table)
     return tables[0], tables[1]
 
@@ -173,7 +174,9 @@ class HilbertModulus:
             return np.c_[ratios[:, -1], -np.expm1(-ratios)]
 
         shares = terms(t) * np.square(d[-1] / d)[:, None]
-        a = linprog(terms(_usual(inputs)).mean(0), -shares, -np.ones(len(t))).x.clip(0)
+        costs = terms(_usual(inputs)).mean(0)
+        capped = np.minimum(shares / costs, 1e7)  # The solver takes no wider range.
+        a = linprog(np.ones(len(costs)), -capped, -np.ones(len(t))).x.clip(0) / costs
         a *= d[-1] ** 2 / (shares @ a).min()  # Takes up the program's tolerance.
         used = a[1:] > 0
         return cls(slope=float(a[0] ** 0.5 / scales[-1]), weights=a[1:][used], scales=scales[used])

@@ -114,7 +114,7 @@ class Pairs:
         products = np.stack([features @ query, (features @ query.conj()).conj()])[..., 0].mT
         products[..., 0] *= 2
         distances = norms[:, None] - fft.irfft(products, _COARSE.angles, norm="forward")
-        each = min(count // len(self) + 1, _COARSE.angles)  # Few bodies stand in at several angles.
+        each = -(-count // (2 * len(self)))  # Few bodies stand in at several angles.
         steps = distances.argmin(2, keepdims=True) if each == 1 else distances.argsort()[..., :each]
         order = np.argsort(np.take_along_axis(distances, steps, 2), axis=None)[:count]
         mirrored, bodies, _ = np.unravel_index(order, steps.shape)

@@ -121,7 +121,7 @@ class ExtensionReconstructor(FrameReconstructor):
         progress: Progress = silent,
     ) -> None:
         super().__init__(data, pixels=pixels, check=check)
-        self._one_point, self._median = one_point, median
+        self.one_point, self.median = one_point, median
         self.notes: tuple[str, ...] = ()
         if ntd is not None and (prior is None or isinstance(prior, str)):
             raise InputError("NtD matrices are half of each pair. Give their images as the prior.")
@@ -139,12 +139,12 @@ class ExtensionReconstructor(FrameReconstructor):
 
     def picture(self, frame: Frame) -> Picture:
         copies = neighbours(self.pairs, frame)
-        weights = extension_weights(frame, copies, one_point=self._one_point)
+        weights = extension_weights(frame, copies, one_point=self.one_point)
         weights, logs = weights[weights > 0], copies.take(weights > 0).logs
         mean = Picture(FINE, np.tensordot(weights.astype(np.float32), logs, 1))
-        if not (_has_jumps(logs) if self._median is None else self._median):
+        if not (_has_jumps(logs) if self.median is None else self.median):
             return mean
         median = Picture(FINE, _weighted_median(weights, logs))
-        if self._median or frame.misfit(median) < _CLEARLY_BETTER * frame.misfit(mean):
+        if self.median or frame.misfit(median) < _CLEARLY_BETTER * frame.misfit(mean):
             return median
         return mean

@@ -1,5 +1,6 @@
 """The admissible conductivities of the EIT paper, its (2.11) and (2.12)."""
 
+import warnings
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 
@@ -11,7 +12,7 @@ from calderon.runtime.errors import InputError
 
 MOST_POINTS = {2: 2048**2, 3: 128**3}
 _ROUNDING = 1e-6
-_MOST_STEPS = 5000
+_MOST_STEPS = 20_000
 
 
 def _difference(shape: tuple[int, ...], axis: int, shift: int = 1) -> sparse.csr_array:
@@ -105,7 +106,7 @@ class AdmissibleSet:
         return reduce(np.hypot.outer, map(pixel_axis, shape)).ravel() < self.inner
 
     def norm(self, image: np.ndarray) -> float:
-        """‖γ‖. That of the background is π on the disk, up to the grid's error, and 1 on the ball."""
+        """‖γ‖. The background's is π on the disk, up to the grid's error, and 1 on the ball."""
         departure, shape = self._departure(image), np.shape(image)
         matrix, scales = _derivatives(shape, self.smoothness)
         sizes, slopes = np.abs(1 + departure[in_disk(shape).ravel()]), matrix @ departure
@@ -131,7 +132,7 @@ class AdmissibleSet:
         """The member that is nearest in L², by accelerated ascent on the dual problem.
 
         The result is always a member. The ascent ends when the duality gap shows it to lie within
-        `tolerance` · ‖γ - 1‖ of the nearest, or after 5,000 steps.
+        `tolerance` · ‖γ - 1‖ of the nearest, or with a warning after 20,000 steps.
         """
         clipped, shape = self.clip(image), np.shape(image)
         if clipped in self:
@@ -227,5 +228,6 @@ def _nearest(problem: _Variation | _Hoelder, target: np.ndarray, tolerance: floa
             if gain + 2 * (problem.support(dual) - dual @ slopes) <= tolerance**2 * (
                 target @ target
             ):
-                break
+                return member
+    warnings.warn("The projection is a member, but not shown to be the nearest.", stacklevel=3)
     return member

@@ -103,10 +103,10 @@ class DbarEquation:
         return cls(lambda k: from_dtn_change(change, k), radius, fineness)
 
     def _solve(self, z: np.ndarray) -> np.ndarray:
-        """μ(z, 0). With A μ = ∂̄⁻¹(T μ̄), μ = 1 + A μ becomes the complex-linear (I - A²) μ = 1 + A 1.
+        """μ(z, 0). The equation is μ = 1 + A μ, where A conjugates; so (I - A²) μ = 1 + A 1.
 
-        The generalized conjugate residual method solves that for all points at once. Of each
-        search direction only its value at k = 0 is kept.
+        That is complex-linear, and the generalized conjugate residual method solves it for all
+        points at once. Of each search direction only its value at k = 0 is kept.
         """
         phase = -2 * (self._k * z.astype(np.complex64)).real
         factor = self._t * (np.cos(phase) + 1j * np.sin(phase))
