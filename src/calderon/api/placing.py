@@ -6,7 +6,7 @@ from os import PathLike as OsPath
 
 import numpy as np
 
-from calderon.api.sources import Prior, Simulation, draws, is_sampled
+from calderon.api.sources import PIXEL_RANGE, Prior, Simulation, draws, is_sampled
 from calderon.data.lazy import mapped
 from calderon.data.measurement import Frames
 from calderon.data.read import read_placed
@@ -15,12 +15,12 @@ from calderon.geometry.grids import PIXELS
 from calderon.geometry.instrument import Instrument
 from calderon.geometry.raster import canvas_of
 from calderon.geometry.transport import pulling, spreading
+from calderon.geometry.voxels import MAX_VOXELS, VOXELS
 from calderon.inverse.conformal import on_disk
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike
 
-VOXELS = 64
-_MOST_PIXELS = {2: 2048, 3: 256}
+_MOST_PIXELS = {2: PIXEL_RANGE[1], 3: MAX_VOXELS}
 _ROOMIEST = 2.5  # Coordinates that span more times the body's width are not the body's.
 
 

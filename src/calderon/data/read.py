@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from calderon.data.instruments import load_instrument
-from calderon.data.lazy import Array, blocks, mapped, settled
-from calderon.data.measurement import Frames, MatrixData, Measurement
+from calderon.data.lazy import Array, mapped, mean_frame, settled
+from calderon.data.measurement import ElectrodeData, Frames, MatrixData, Measurement
 from calderon.data.readers.containers import BARE, Variables, numbers, open_container
 from calderon.data.readers.images import image_box, image_in_table, read_images
 from calderon.data.readers.matrices import read_matrices, recognise_matrices
@@ -133,14 +133,6 @@ def _gains(source: Protocol, target: Protocol) -> np.ndarray | None:
     return gains
 
 
-def _mean(frames: Frames) -> np.ndarray:
-    total, count = np.zeros((2, frames.shape[1]))
-    for block in blocks(frames):
-        total = total + np.nansum(block, 0)
-        count += np.isfinite(block).sum(0)
-    return np.where(count, total / np.maximum(count, 1), np.nan)
-
-
 def _frame_number(reference: PathLike | int | None) -> int | None:
     if isinstance(reference, int | np.integer):
         return int(reference)
@@ -169,7 +161,7 @@ def _reference_from(
     elif frames.shape[0] > 1:
         notes.append(f"The reference is the mean of {frames.shape[0]} frames of {Path(name).name}.")
     with reading(name):
-        return gain * _mean(frames), notes
+        return gain * mean_frame(frames), notes
 
 
 def read(
@@ -224,7 +216,7 @@ def read(
         baseline, more = _reference_from(other, str(reference), device)
         notes += more
     elif found.reference is not None:
-        baseline = gain * _mean(found.reference)
+        baseline = gain * mean_frame(found.reference)
     data = ElectrodeData(
         instrument=device,
         voltages=voltages,

@@ -3,6 +3,7 @@
 import numpy as np
 
 from calderon.geometry import polygon
+from calderon.geometry.body import Outline
 from calderon.geometry.instrument import Instrument
 
 _RIM_POINTS = 48
@@ -23,11 +24,22 @@ def landmarks(instrument: Instrument) -> tuple[float, ...] | None:
     return tuple((points / body.radius).view(float).round(4).tolist())
 
 
-def is_same_body(recorded: tuple[float, ...] | None, instrument: Instrument) -> bool:
-    """Whether the instrument has this body and electrodes, whatever its size."""
+def _is_chest_like(body: Outline) -> bool:
+    radii = np.abs(body.points - polygon.centroid(body.points))
+    return bool(radii.max() < 1.7 * radii.min())
+
+
+def is_same_body(
+    recorded: tuple[float, ...] | None, instrument: Instrument, *, roughly: bool = False
+) -> bool:
+    """Whether the instrument has this body and electrodes, whatever its size.
+
+    `roughly` lets a body pass for the disk that is no less round than a chest.
+    """
     own = landmarks(instrument)
     if recorded is None:
-        return not (body := instrument.body) or bool(body.outline and body.outline.is_round)
+        flat = instrument.body and instrument.body.outline
+        return own is None or bool(flat and (flat.is_round or (roughly and _is_chest_like(flat))))
     if not own or len(own) != len(recorded):
         return False
     return bool(np.abs(np.subtract(own, recorded).view(complex)).max() < _ALIKE)

@@ -44,7 +44,9 @@ def _averaging(ring: Ring, live: np.ndarray, distortion: float) -> sparse.csr_ar
     return sparse.csr_array(sparse.block_diag(blocks) @ choice, dtype=np.float32)
 
 
-def _nuisances(ring: Ring, leak: np.ndarray | None, absolute: bool, living: bool) -> np.ndarray:
+def _nuisances(
+    ring: Ring, live: np.ndarray, leak: np.ndarray | None, absolute: bool, living: bool
+) -> np.ndarray:
     """Directions (rows) in which a frame moves for reasons other than the body."""
     protocol = ring.protocol
     directions = [ring.contact_effects]
@@ -59,8 +61,8 @@ def _nuisances(ring: Ring, leak: np.ndarray | None, absolute: bool, living: bool
         for channel in (meter,) if protocol.on_driven.all() else (meter, drive):
             if channel.max() < ring.electrodes.count:
                 gains = (channel == np.arange(channel.max() + 1)[:, None]) * ring.homogeneous
-                shares = np.linalg.norm(gains, axis=1, keepdims=True) > 0
-                directions.append(gains - shares * gains.mean(0))  # Their mean is the background.
+                gains = gains[(gains * live).any(1)]  # A dead channel's would be the background.
+                directions.append(gains - gains.mean(0))  # Their mean is the background.
     return np.concatenate(directions)
 
 
@@ -98,7 +100,7 @@ class RingEncoder:
             raise TooFewValuesError
         self.ring, self._pool = ring, _averaging(ring, live, distortion)
         self._living, self._untrusted = living, distortion * (1.2 if living else 0.6)
-        nuisances = self._pool @ _nuisances(ring, leak, absolute, self._living).T
+        nuisances = self._pool @ _nuisances(ring, live, leak, absolute, self._living).T
         lengths = np.linalg.norm(nuisances, axis=0)
         self._nuisances = orth(nuisances / np.maximum(lengths, 1e-9), 0.02).astype(np.float32)
         self.size = len(nuisances) - self._nuisances.shape[1] - 1
