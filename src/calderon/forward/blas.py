@@ -11,18 +11,16 @@ from numba.extending import get_cython_function_address, intrinsic
 
 _instruction: Callable[..., Any] = intrinsic  # Callers leave out the first argument.
 
-PLAIN, TRANSPOSED, LOWER = b"NTL"
-
 
 @cache
-def routines(dtype: np.dtype) -> tuple[int, int, np.ndarray]:
+def routines(dtype: np.dtype) -> tuple[tuple[int, int], np.ndarray]:
     """The addresses of gemm and syrk, and the numbers -1, 0 and 1, for this type."""
     prefix = {"f": "s", "d": "d", "F": "c", "D": "z"}[dtype.char]
     gemm, syrk = (
         get_cython_function_address("scipy.linalg.cython_blas", prefix + name)
         for name in ("gemm", "syrk")
     )
-    return gemm, syrk, np.array([-1, 0, 1], dtype)
+    return (gemm, syrk), np.array([-1, 0, 1], dtype)
 
 
 @_instruction

@@ -13,7 +13,8 @@ from scipy import sparse
 _SLAB = 0.06
 """The share of a part's nodes, on each side of the plane, that a separator may move through."""
 
-_LEAST_TO_BEND = 200
+_LARGE = 200
+"""Nodes in a part from which a better cut repays the search for it."""
 
 
 def _directions(dimension: int) -> np.ndarray:
@@ -67,6 +68,7 @@ def _least_cut(zone: np.ndarray, ends: np.ndarray) -> np.ndarray:
 def _split(
     heights: np.ndarray, part: np.ndarray, ends: np.ndarray, hub: np.ndarray, bend: bool
 ) -> np.ndarray:
+    """Each node's side, given its height along each direction that may be tried."""
     sizes, nodes = np.bincount(part), np.arange(len(part))
     orders = np.argsort(part * (heights.max() + 1) + heights, axis=1)
     sides, costs = zip(
@@ -76,11 +78,12 @@ def _split(
     best = np.argmin(costs, axis=0)
     if not bend:
         return np.stack(sides)[best[part], nodes]
-    order, share = orders[np.repeat(best, sizes), nodes], np.empty(len(part))
-    share[order] = (nodes + 0.5 - np.repeat(np.cumsum(sizes) - sizes, sizes)) / np.repeat(
-        sizes, sizes
+    height, starts = heights[best[part], nodes], np.cumsum(sizes) - sizes
+    lowest, low, high = (
+        height[orders[best, starts + (share * sizes).astype(int)]][part]
+        for share in (0, 0.5 - _SLAB, 0.5 + _SLAB)
     )
-    zone = np.where(np.abs(share - 0.5) < _SLAB, 2, share > 0.5).astype(np.int8)
+    zone = np.select([height >= high, (height < low) | (height == lowest)], [1, 0], 2)
     return _least_cut(zone, ends)
 
 
@@ -112,7 +115,7 @@ def dissect(nodes: np.ndarray, ends: np.ndarray, leaf: int) -> np.ndarray:
             return home
         live, part = live[kept], (np.cumsum(open_) - 1)[half[kept]]
         ends = (np.cumsum(kept) - 1)[ends[:, kept[ends[0]] & kept[ends[1]]]]
-        large = len(live) > _LEAST_TO_BEND * (part.max() + 1)
+        large = len(live) > _LARGE * (part.max() + 1)
         tried = heights[: None if large else dimension, live]
         side = _split(tried, part, ends, hub[live], large and dimension > 2)
         # A part that no plane divides stays whole.

@@ -11,12 +11,13 @@ from typing import Any
 import numba
 import numpy as np
 
-from calderon.forward.blas import LOWER, PLAIN, TRANSPOSED, at, fortran, routines
+from calderon.forward.blas import at, routines
 from calderon.forward.plan import Plan
+from calderon.forward.products import SLACK, Form, subtract_product
 from calderon.runtime.threads import spread
 
-_STRIP = 8
-"""Rows that are finished without BLAS. A power of two."""
+_STRIP = 4
+"""Rows that are finished one by one, between products of matrices. A power of two."""
 
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"contract"})
 
@@ -25,19 +26,6 @@ _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath={"c
 def _subtract(row: Any, weight: Any, other: Any, count: int) -> None:
     for j in range(count):
         row[j] -= weight * other[j]
-
-
-@numba.njit(inline="always")
-def _subtract_product(
-    blas: tuple, out: Any, left: Any, form: int, right: Any, shape: tuple, steps: tuple
-) -> None:
-    """out -= left @ right, on rows `steps` apart. BLAS goes by columns, so sees it transposed."""
-    (rows, columns, depth), (left_step, step) = shape, steps
-    minus, one = at(blas[2], 0), at(blas[2], 2)
-    fortran(
-        blas[0],
-        (PLAIN, form, columns, rows, depth, minus, right, step, left, left_step, one, out, step),
-    )
 
 
 @_compiled
@@ -54,9 +42,10 @@ def _factorize(
     panel_at: np.ndarray,
     stacks: np.ndarray,
     complement_at: np.ndarray,
-    blas: tuple,
+    blas: tuple[int, int],
+    constants: np.ndarray,
 ) -> None:
-    minus, zero, one = at(blas[2], 0), at(blas[2], 1), blas[2][2]
+    numbers, one = at(constants, 0), constants[2]
     for f in range(start, stop):
         size, pivots, rest = fronts[f, 0], fronts[f, 1], fronts[f, 0] - fronts[f, 1]
         panel, complement = at(factor, panel_at[f]), at(stacks, complement_at[f])
@@ -87,7 +76,9 @@ def _factorize(
                     done = i & -i  # The blocks of a recursive halving, without the recursion.
                     above = at(diagonal, -done * size)
                     shape = min(done, pivots - i), size - i, done
-                    _subtract_product(blas, diagonal, above, TRANSPOSED, above, shape, (size, size))
+                    subtract_product(
+                        diagonal, above, above, shape, (size, size), Form.TRANSPOSED, blas, numbers
+                    )
                 for k in range(1, i % _STRIP + 1):
                     above = at(diagonal, -k * size)
                     _subtract(diagonal, above[0], above, size - i)
@@ -95,12 +86,10 @@ def _factorize(
                 for j in range(size - i):
                     diagonal[j] *= scale
                 diagonal[0] = scale
-            if rest:
-                beside = at(panel, pivots)
-                fortran(
-                    blas[1],
-                    (LOWER, PLAIN, rest, pivots, minus, beside, size, zero, complement, rest),
-                )
+            beside, shape = at(panel, pivots), (rest, rest, pivots)
+            subtract_product(
+                complement, beside, beside, shape, (rest, size), Form.GRAM, blas, numbers
+            )
 
 
 @_compiled
@@ -113,9 +102,10 @@ def _substitute(
     panel_at: np.ndarray,
     solution: np.ndarray,
     work: np.ndarray,
-    blas: tuple,
+    blas: tuple[int, int],
+    constants: np.ndarray,
 ) -> None:
-    width = solution.shape[1]
+    width, numbers = solution.shape[1], at(constants, 0)
     for f in range(stop - 1, start - 1, -1):
         size, pivots = fronts[f, 0], fronts[f, 1]
         panel, unknown = at(factor, panel_at[f]), at(unknowns, fronts[f, 7])
@@ -130,7 +120,9 @@ def _substitute(
                 top = max(i + 1 - done, 0) if solved else 0
                 out, weights = at(work, top * width), at(panel, top * size + i + 1)
                 shape = i + 1 - top, width, done
-                _subtract_product(blas, out, weights, PLAIN, at(row, width), shape, (size, width))
+                subtract_product(
+                    out, weights, at(row, width), shape, (width, size), Form.PLAIN, blas, numbers
+                )
             diagonal, known = at(panel, i * size + i), at(solution, unknown[i] * width)
             for k in range(1, solved % _STRIP + 1):
                 _subtract(row, diagonal[k], at(row, k * width), width)
@@ -157,14 +149,17 @@ class PanelKernel:
 
         entries, own = (size - pivots) ** 2, depth % 2 == [[0], [1]]
         tops = own * np.cumsum(np.where(own, entries, -(left**2) - right**2), axis=1)
-        heights = np.maximum.reduceat(tops, starts, axis=1)
+        heights = np.maximum.reduceat(tops, starts, axis=1) + SLACK
         feet = np.cumsum(heights).reshape(2, -1) - heights
         self._complement_at = (tops + own * feet[:, task]).sum(0) - entries
-        self._kept_at = np.cumsum(size * pivots) - size * pivots
+        self._kept_at = np.cumsum(size * pivots) - size * pivots + task * SLACK
         self._reused_at = self._kept_at[starts[task]]
         # Pages that are never written take no memory.
-        self._factor, self._stacks = np.empty(size @ pivots, dtype), np.empty(heights.sum(), dtype)
-        self._conductivity, self._work = np.ones(n_cells + 1, dtype), (size.max(), n_ports)
+        self._factor, self._stacks = (
+            np.zeros(size @ pivots + len(stops) * SLACK, dtype),
+            np.zeros(heights.sum(), dtype),
+        )
+        self._conductivity, self._work = np.ones(n_cells + 1, dtype), size.max() * n_ports + SLACK
         low, high = np.sort(np.indices((n_ports, n_ports)), axis=0)
         self._unpack = self._complement_at[-1] + low * n_ports + high
         self._plan, self._threads, self._blas = plan, threads, routines(dtype)
@@ -185,11 +180,11 @@ class PanelKernel:
         stacks = self._stacks, self._complement_at
 
         def factorize(start: int, stop: int) -> None:
-            _factorize(start, stop, plan.fronts, *entries, *panels, *stacks, blas)
+            _factorize(start, stop, plan.fronts, *entries, *panels, *stacks, *blas)
 
         def substitute(start: int, stop: int) -> None:
-            work = np.empty(self._work, self._factor.dtype)
-            _substitute(start, stop, plan.fronts, plan.unknowns, *panels, solution, work, blas)
+            work = np.zeros(self._work, self._factor.dtype)
+            _substitute(start, stop, plan.fronts, plan.unknowns, *panels, solution, work, *blas)
 
         self._run(factorize, self._stages)
         if solution is not None:
