@@ -9,10 +9,19 @@ from typing import Any
 
 import numpy as np
 
-from calderon.api.simulators import BallSimulator, DiskSimulator, Noise, RingSimulator, Simulator
+from calderon.api.placing import Placed, drawn_images, given_images
+from calderon.api.simulators import (
+    BallSimulator,
+    BodySimulator,
+    DiskSimulator,
+    Noise,
+    RingSimulator,
+    Simulator,
+    body_model,
+)
 from calderon.api.sources import Prior, Simulation, conductivities, draws, is_sampled
 from calderon.data.dataset import packed, write_dataset
-from calderon.data.instruments import load_instrument
+from calderon.data.instruments import instrument_to_json, load_instrument
 from calderon.data.lazy import blocks
 from calderon.data.measurement import Frames
 from calderon.data.read import read, read_conductivity
@@ -40,6 +49,10 @@ from calderon.runtime.progress import Progress, silent
 from calderon.runtime.threads import batches, spread
 
 _BATCH = 16  # Frames solved together. They fit the cache, and always start at the same numbers.
+
+
+def _is_drawn(images: Frames) -> bool:
+    return isinstance(images.images if isinstance(images, Placed) else images, Draws)
 
 
 def _shard(simulator: Simulator, images: Frames, frames: slice, skipped: int, pack: bool) -> Any:
@@ -101,7 +114,7 @@ def _deliver(
     if output.suffix.lower() == ".h5":
         values = [getattr(simulator, field.name) for field in fields(simulator)]
         settings = [v for v in values if not isinstance(v, Instrument)], header.attributes
-        sample = [images[: min(size, _BATCH)]] if isinstance(images, Draws) else blocks(images)
+        sample = [images[: min(size, _BATCH)]] if _is_drawn(images) else blocks(images)
         write_dataset(
             output,
             header,
@@ -124,6 +137,22 @@ def _simulator(
     kernel: int,
     contact: float,
 ) -> Simulator:
+    if isinstance(images, Placed):
+        body = images.instrument
+        if n_modes is not None:
+            raise InputError(
+                f"{body.name} is solved on a mesh, which has no modes. Leave them out."
+            )
+        grid = (128 if body.dimension == 2 else GRID) if grid is None else grid
+        model = body_model(instrument_to_json(body), images.pixels, grid)
+        return BodySimulator(
+            noise=noise,
+            grid=grid,
+            pixels=images.pixels,
+            instrument=body,
+            contact=contact,
+            background=float(model.background(images[:1])[0]),
+        )
     if instrument is None and len(images.shape) == 4:
         check_volumes(images[:1])
         degree = DEGREE if n_modes is None else n_modes
@@ -172,7 +201,8 @@ def simulate(
             file or an array, to pick among.
         count: How many to draw from the prior.
         conductivity: Images to simulate, all in turn, in place of a prior.
-        instrument: A built-in name or a TOML file; without one, the data are NtD matrices.
+        instrument: A built-in name, a TOML file or a mesh; without one,
+            the data are NtD matrices.
         dimension: 3 for the unit ball, whose images are volumes. By default, that of the images.
         noise: The paper's δ for NtD matrices; for electrodes, white noise as a fraction of each
             frame's root mean square.
@@ -181,7 +211,8 @@ def simulate(
         n_modes: J: 32 by default, and at least twice the electrodes. In the ball, the highest
             degree: 8 by default.
         grid: Cells along a side of the solver: 128 by default, and at least 2J. In the ball, along
-            a diameter: 40 by default, and at least four for each degree.
+            a diameter: 40 by default, and at least four for each degree. Any other body gets a
+            mesh of 2·grid² triangles or 2·grid³ tetrahedra.
         pixels: Along a side of a named prior's images: 256 by default, and 64 in 3D.
         kernel: If not 0, the file also holds the NtD kernel on this many angles, or in the ball
             its smoothed kernel on this many latitudes.
@@ -210,9 +241,17 @@ def simulate(
     dimension = device.dimension if device else dimension
     if prior is not None and conductivity is None:
         pixels = (VOXELS if dimension == 3 else PIXELS) if pixels is None else pixels
-        images: Frames = draws(prior, count, seed, pixels, "bodies", dimension)
+        images: Frames = (
+            drawn_images(prior, device, count, seed, "bodies", pixels)
+            if device and device.body
+            else draws(prior, count, seed, pixels, "bodies", dimension)
+        )
     elif conductivity is not None and prior is None and count == 1:
-        images = conductivities(conductivity, dimension)
+        images = (
+            given_images(conductivity, device)
+            if device and device.body
+            else conductivities(conductivity, dimension)
+        )
     else:
         raise InputError("Give either a prior and a count, or conductivity images, to simulate.")
     if dimension and len(images.shape) != dimension + 1:
@@ -222,7 +261,7 @@ def simulate(
         )
     disturbance = Noise(level=check_level(noise), distribution=distribution, seed=seed)
     simulator = _simulator(images, device, disturbance, n_modes, grid, kernel, contact)
-    named = isinstance(prior, str) and is_sampled(prior) and isinstance(images, Draws)
+    named = isinstance(prior, str) and is_sampled(prior) and _is_drawn(images)
     with nullcontext() if scheduler is None else connected(scheduler) as cluster:
         make = _maker(simulator, images, cluster, threads, named)
         return _deliver(simulator, images, make, path, progress)

@@ -5,17 +5,18 @@ A simulator is plain settings, so that it can be sent to another machine.
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from calderon.data.ball import MIN_DEGREE, BallData
-from calderon.data.instruments import instrument_to_json
+from calderon.data.instruments import instrument_from_json, instrument_to_json
 from calderon.data.measurement import MIN_MODES, ElectrodeData, Measurement, NtdData
 from calderon.data.write import Arrays, Header
 from calderon.forward.ball import ball_solver, check_resolution
 from calderon.forward.disk import disk_ntd
 from calderon.forward.electrodes import ElectrodeModel
+from calderon.forward.images import ImageModel
 from calderon.forward.noise import Distribution, add_noise_by_frame
 from calderon.geometry.fourier import kernel_from_ntd
 from calderon.geometry.grids import nearest_pixels, pixel_axis
@@ -175,3 +176,38 @@ class RingSimulator(ElectrodeSimulator):
 
     def reference(self) -> np.ndarray:
         return self._volts(self._electrodes.response(self.contact).impedance) / self.background
+
+
+@lru_cache(2)
+def body_model(instrument: str, pixels: int, grid: int) -> ImageModel:
+    """Of an instrument's JSON, by which a worker knows it again in each task."""
+    device = instrument_from_json(instrument)
+    return ImageModel(device, pixels, 2 * grid**device.dimension)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class BodySimulator(ElectrodeSimulator):
+    """Electrodes on any other body, on a mesh, for images on its canvas of `pixels`."""
+
+    pixels: int
+
+    @cached_property
+    def _described(self) -> str:
+        return instrument_to_json(self.instrument)
+
+    @property
+    def _model(self) -> ImageModel:
+        return body_model(self._described, self.pixels, self.grid)
+
+    def __call__(self, images: np.ndarray, first: int) -> Arrays:
+        clean = self._model.voltages(images, self.contact / self.background)
+        return {"voltages": self.noise.add(clean, first)}
+
+    def reference(self) -> np.ndarray:
+        ones = np.ones((1, *self._model.raster.inside.shape))
+        return self._model.voltages(ones, self.contact)[0] / self.background
+
+    def shared(self) -> tuple[dict[str, np.ndarray], dict[str, str | float]]:
+        (arrays, attributes), raster = super().shared(), self._model.raster
+        arrays |= dict(zip("xyz", raster.axes, strict=False))
+        return arrays | {"inside": raster.inside.astype(np.uint8)}, attributes
