@@ -90,10 +90,9 @@ def _noise_variances(ntd: np.ndarray, degree: int) -> tuple[np.ndarray, np.ndarr
     best = (costs / 2 + _SHAPE_PENALTIES).argmin(1)
     size, shape = np.take_along_axis(sizes, best[:, None], 1)[:, 0], _SHAPES[best]
     if (symmetric := size < 1e-9).any():
-        odd = _block_sums(np.square(odd_part(ntd[symmetric])))[:, degree - 2, degree - 1]
-        size[symmetric] = (
-            2 * odd / ((degree - 1) * (2 * degree - 1)) / _PAPER[degree - 1, degree - 1]
-        )
+        block, count = (..., degree - 2, degree - 1), (degree - 1) * (2 * degree + 1)
+        odd = _block_sums(np.square(odd_part(ntd[symmetric])))[block]
+        size[symmetric] = 2 * odd / count / expected[0][block]
         shape[symmetric] = expected[0]
     return size, shape
 
