@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from calderon.api.labelled import labelled_images
+from calderon.api.placing import training_images
 from calderon.api.sources import Prior, Simulation, conductivities, draws, is_sampled
 from calderon.data.lazy import mapped, spaced
 from calderon.data.measurement import Frames
@@ -65,7 +66,9 @@ class Job:
         A prior gives `drawn` images; a user's own are cut to `count` and `spare` more.
         """
         ntd = None
-        if self.data is not None:
+        if self.instrument and self.instrument.body:
+            images = training_images(self.prior, self.data, self.instrument, drawn, self.seed)
+        elif self.data is not None:
             images, ntd = labelled_images(self.data)
         elif self.prior is not None and is_sampled(self.prior):
             return draws(self.prior, drawn + spare, self.seed, PIXELS, "training"), None

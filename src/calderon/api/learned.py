@@ -11,6 +11,7 @@ from calderon.data.ball import BallData
 from calderon.data.lazy import spaced
 from calderon.data.measurement import ElectrodeData, Measurement, NtdData
 from calderon.inverse.calibration import calibrate
+from calderon.inverse.conformal import on_body, on_disk
 from calderon.inverse.devices import choose_device, on_device
 from calderon.inverse.learned import Imaging, NtdReconstructor, RingReconstructor
 from calderon.inverse.model import Model
@@ -40,21 +41,22 @@ def _of_matrices(data: NtdData, request: Request) -> Prepared:
 
 def _of_voltages(data: ElectrodeData, request: Request) -> Prepared:
     """The model made for this very instrument, unless a general one fits the data far better."""
-    probes, ring = spaced(data.voltages, 4), data.instrument
+    body = data.instrument
+    probes, ring = spaced(data.voltages, 4), on_disk(body, data.reference)
     fullest = probes[np.isfinite(probes).sum(1).argmax()]
     absolute = data.reference is None
     calibration = calibrate(
         ring, fullest if data.reference is None else data.reference, absolute=absolute
     )
     imaging = _imaging(request, 32 if ring.electrodes.count <= 16 else 96)
-    models = _placed(candidates(request.model, ring, living=calibration.living), data, request)
+    models = _placed(candidates(request.model, body, living=calibration.living), data, request)
     first, *others = (RingReconstructor(model, ring, calibration, imaging) for model in models)
     if not first.can_image(fullest):
         raise TooFewValuesError
     if others and (misfit := np.nanmean(first(probes).misfit)) > _GOOD_MISFIT:
         better = np.nanmean(others[0](probes).misfit) < misfit / _CLEARLY_BETTER
-        return Prepared(others[0] if better else first)
-    return Prepared(first)
+        return Prepared(on_body(others[0] if better else first, body))
+    return Prepared(on_body(first, body))
 
 
 def _of_the_ball(data: BallData, request: Request) -> Prepared:
@@ -91,4 +93,4 @@ def prepare_learned(data: Measurement, request: Request) -> Prepared:
         raise InputError("The check against physics chooses the model. Keep it, or name a model.")
     if isinstance(data, NtdData):
         return _of_matrices(data, request)
-    return through_the_disk(_of_voltages)(data, request)
+    return _of_voltages(data, request)

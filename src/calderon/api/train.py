@@ -91,6 +91,8 @@ def train(
     if sum(budget is not None for budget in (minutes, steps, epochs)) > 1:
         raise InputError("Give the budget in minutes, in steps or in epochs, not in two of them.")
     ring = None if instrument is None else load_instrument(instrument)
+    if any_ring and ring and ring.body:
+        raise InputError(f"{ring.name} is no ring, and gets its own model. Leave out any_ring.")
     if any_ring and ring is None:
         raise InputError("Training for any ring needs an instrument, for its number of electrodes.")
     solid = _is_solid(prior if data is None else data, dimension)

@@ -16,7 +16,8 @@ FOLDER = Path(__file__).with_name("models")
 NTD_MODELS = "broad", "shape", "three-phase", "lognormal"
 RING_MODELS = "ktc2023", "ring16", "ring32"  # The more particular first.
 CHEST_MODELS = "chest16", "chest32"
-NAMES = NTD_MODELS + RING_MODELS + CHEST_MODELS + ("ball",)
+BODY_MODELS = ("thorax",)
+NAMES = NTD_MODELS + RING_MODELS + CHEST_MODELS + BODY_MODELS + ("ball",)
 
 
 @cache
@@ -55,6 +56,8 @@ def candidates(
             given = "NtD matrices"
             if instrument:
                 given = f"voltages of {instrument.name} ({instrument.electrodes.count} electrodes)"
+                if model.rings and (model.rings.body or instrument.body):
+                    given += ", whose body or electrodes differ"
             raise InputError(
                 f"The model {model.name} was made for {made_for}, but the data are {given}. "
                 "Leave out the model, or train one for this data."
@@ -62,13 +65,16 @@ def candidates(
         return [model]
     if instrument is None:
         return [_shipped(name) for name in NTD_MODELS]
-    found = []
-    for model in map(_shipped, CHEST_MODELS if living else RING_MODELS):
+    found, names = [], CHEST_MODELS if living else RING_MODELS
+    if instrument.body and not living:
+        names = BODY_MODELS + names
+    for model in map(_shipped, names):
         if _suits(model, instrument):
             found.append(model)
-            if model.rings and model.rings.ranks is None:
+            if model.rings and (model.rings.ranks is None or model.rings.body):
                 return found
+    what = f"a ring of {instrument.electrodes.count} electrodes"
     raise NoModelError(
-        f"No shipped model serves a ring of {instrument.electrodes.count} electrodes. "
+        f"No shipped model serves {instrument.name if instrument.body else what}. "
         "Make one with `calderon train --instrument FILE.toml`, and pass it as the model."
     )
