@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import calderon
 from calderon.api.evidence import evidence
 from calderon.api.image import Image
 from calderon.api.origin import Origin
@@ -153,3 +154,12 @@ def test_a_volume_is_cut_through_the_marked_point(browser, made_up, tmp_path):
     assert numbers_in(browser.text("#images figcaption"))[0] == pytest.approx(0.49, abs=0.06)
     assert browser.text("#images svg text") == "9" and "the same" in browser.text("#reading")
     assert not browser.complaints
+
+
+def test_a_streamed_file_brings_its_measurement(recording, tmp_path):
+    np.save(tmp_path / "a&b.npy", np.tile(recording.origin.data.voltages, (3, 1)))
+    images = calderon.stream(tmp_path / "a&b.npy", instrument="kit4", reference=0, pixels=32)
+    assert list(list(images)[-1].origin.numbers)[-2:] == [34, 35]
+    images.save(tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "<h1>a&amp;b.npy</h1>" in page and "Electrode health" in page

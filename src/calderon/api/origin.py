@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from calderon.data.measurement import ElectrodeData, Frames, Measurement
+from calderon.api.sources import frames_of
+from calderon.data.measurement import Measurement
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -37,7 +38,5 @@ class Origin:
 
     def measured(self) -> np.ndarray:
         """The matrices or the voltages of the images' frames."""
-        frames: Frames = (
-            self.data.voltages if isinstance(self.data, ElectrodeData) else self.data.ntd
-        )
+        frames = frames_of(self.data)
         return np.concatenate([frames[number : number + 1] for number in self.numbers])

@@ -14,7 +14,7 @@ from calderon.views.layers import DRAWS, log_ratio
 PANELS = 6
 ANIMATION_FRAMES = 300
 POOR_MISFIT = 3
-_ANIMATION_PIXELS = 2**24  # In all frames together, which bounds the memory for volumes.
+_ANIMATION_PIXELS = ANIMATION_FRAMES * 256**2  # In all, which bounds the memory for volumes.
 _CURVE_POINTS = 2000
 
 

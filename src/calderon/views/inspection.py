@@ -43,9 +43,12 @@ def _values(axes: Axes, found: RingDiagnosis, unit: str) -> None:
     axes.plot(
         numbers, scale * template.model[: len(numbers)], c="#999999", label="homogeneous body"
     )
-    axes.plot(numbers, frame, ".", c=_COLOURS["sound"], ms=4, label="measured")
+    kept = np.where(left_out, np.nan, frame)
+    axes.plot(numbers, kept, ".", c=_COLOURS["sound"], ms=4, label="measured")
     if left_out.any():
-        axes.plot(numbers[left_out], frame[left_out], "x", c=_COLOURS["dead"], label="left out")
+        # At the edge if need be, since a wild value would flatten all others.
+        wild = frame[left_out].clip(*axes.get_ylim())
+        axes.plot(numbers[left_out], wild, "x", c=_COLOURS["dead"], label="left out")
     axes.set(
         title=f"First frame, {len(numbers)} of {len(found.frame)} values",
         xlabel="value",
@@ -69,7 +72,9 @@ def _ring(axes: Axes, found: RingDiagnosis) -> None:
     axes.add_collection(LineCollection(list(outline), colors="#999999", linewidths=1))
     for index, (state, edges) in enumerate(zip(states, electrodes, strict=True)):
         centre, colour = edges.mean((0, 1)), _COLOURS[state]
-        axes.add_collection(LineCollection(list(edges), colors=colour, linewidths=9))
+        axes.add_collection(
+            LineCollection(list(edges), colors=colour, linewidths=9, antialiased=False)
+        )
         axes.plot(*centre, ".", color=colour)  # For point electrodes.
         if index % -(-len(states) // 32) == 0 or state != "sound":
             x, y = centre * (1 + 0.18 / max(np.hypot(*centre), 0.1))
@@ -85,6 +90,7 @@ def _reciprocity(axes: Axes, found: RingDiagnosis, unit: str) -> None:
     if found.reciprocity is None:
         axes.set_title("Reciprocity")
         return _unavailable(axes, "no reciprocal pairs")
+    axes.ticklabel_format(scilimits=(-2, 3))
     axes.axline((0, 0), slope=1, c="#999999", lw=1)
     axes.plot(*found.reciprocity.pairs, ".", c=_COLOURS["sound"], ms=3)
     axes.set(

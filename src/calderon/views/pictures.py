@@ -82,14 +82,14 @@ def _several(digest: Digest, layers: Layers) -> Sheet:
     return above(*rows, _draws(layers, section, of))
 
 
-def _curve(digest: Digest, width: int) -> Chart:
+def _curve(digest: Digest, size: tuple[int, int]) -> Chart:
     rate = digest.shown.frame_rate
     points = envelope(digest.curve) * [1 / (rate or 1), 100]
     end, values = max(len(digest.curve) - 1, 1) / (rate or 1), np.nan_to_num(points[:, 1])
     margin = 0.05 * np.ptp(values) + 1e-3 * greatest(values) + 1e-3
     low, high = values.min() - margin, values.max() + margin
     return Chart(
-        size=(width, 150),
+        size=size,
         limits=(0, end, low, high),
         lines=(Line(segments(points), "#2a71b2", 1.4),),
         xticks=round_ticks(0, end, 10 if rate else min(10, int(end))),
@@ -101,18 +101,20 @@ def _curve(digest: Digest, width: int) -> Chart:
 
 
 def animation(digest: Digest, size: int = _MEDIUM) -> Iterator[Sheet]:
-    """Each frame shown, above the global curve with that frame marked."""
+    """Each frame shown, with the global curve with that frame marked."""
     shown, curve = digest.shown, None
     layers, cuts = Layers.of(shown), sections(shown)
     panels = [
         Panel(cut, size if len(cuts) == 1 else _MEDIUM, labelled=size > _MEDIUM) for cut in cuts
     ]
+    alone = len(panels) == len(layers.main) == 1
     for frame, number in enumerate(digest.numbers):
         main = _main(layers, panels, frame)
-        curve = curve or _curve(digest, main.size[0] - 110)
+        curve = curve or _curve(digest, (480, size) if alone else (main.size[0] - 110, 150))
         timeline = Sheet.of(Plot(curve, cursor=number / (shown.frame_rate or 1)))
         draws = _draws(layers, cuts[0], cuts[0].caption)
-        yield _headed(digest.caption(frame), above(main, draws, timeline))
+        whole = above(beside(main, timeline), draws) if alone else above(main, draws, timeline)
+        yield _headed(digest.caption(frame), whole)
 
 
 def pace(digest: Digest) -> float:
