@@ -33,8 +33,7 @@ class Evidence:
         departures: From the homogeneous body, shape (frames, size).
         noise: The variance that reciprocity shows.
         drifts: Whether the background may differ from 1.
-        regularization: Sets the body's variance in place of the data: the ratio of the noise to
-            the signal that the prior expects.
+        regularisation: Divides the body's variance, once that is fitted.
 
     Attributes:
         body: The variance of each part of the prior, and last the background's.
@@ -48,11 +47,11 @@ class Evidence:
         noise: float,
         *,
         drifts: bool,
-        regularization: float | None,
+        regularisation: float,
     ) -> None:
-        self.whitening, self._regularization, self._drift = (
+        self.whitening, self._regularisation, self._drift = (
             whitening,
-            regularization,
+            regularisation,
             _DRIFT * drifts,
         )
         self.noise = max(noise, whitening.least_noise)
@@ -106,6 +105,8 @@ class Evidence:
                 np.minimum(self.signal / powers / len(powers), _STRONGEST), self._drift
             ]
             self.white = 0.01 * self.signal
+        else:
+            self.body[:-1] *= self._regularisation
         self.white = max(self.white, least_white)
         for _ in range(rounds):
             self._solve(grams)
@@ -125,7 +126,6 @@ class Evidence:
             self._nuisances = (self._nuisances * factors).clip(self._least, self._most)
             factors = ratio(np.square(weights).sum(), precision.trace())
             self.white = max(float(self.white * factors), least_white)
-            if self._regularization:
-                body *= (self.white + floor / 2) / self._regularization**2 / (body @ powers)
             self.body[:-1] = body
+        self.body[:-1] /= self._regularisation
         self._solve(grams)

@@ -1,13 +1,11 @@
 """The classical methods as reconstructors: built once for some data, then called on its frames."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
-from calderon.data import measurement
 from calderon.data.image import Frameset
 from calderon.data.lazy import spaced
 from calderon.data.measurement import ElectrodeData, NtdData
@@ -26,7 +24,8 @@ from calderon.inverse.ring_encoder import TooFewValuesError
 from calderon.runtime.errors import InputError
 from calderon.runtime.threads import batches
 
-METHODS = "gauss-newton", "tv", "greit"
+METHODS = "gauss-newton", "one-step", "tv", "greit"
+_LINEAR = "one-step", "greit"
 
 _PROBES = 8
 _FEW_FRAMES, _MANY_FRAMES = 16, 1000
@@ -36,45 +35,17 @@ _FAINTEST = 0.05
 _LINEAR_ENOUGH = 1.0
 
 
-@dataclass(frozen=True, eq=False)
-class _Phasors:
-    """Two arrays of frames, read as one complex one."""
-
-    real: measurement.Frames
-    imaginary: measurement.Frames
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self.real.shape
-
-    def __getitem__(self, frames: slice) -> np.ndarray:
-        return self.real[frames] + 1j * self.imaginary[frames]
-
-
-def _with_phase(data: ElectrodeData) -> tuple[measurement.Frames, np.ndarray | None]:
-    """Frames and reference, complex if both have a quadrature part."""
-    quadrature, of_reference = (
-        getattr(data, n, None) for n in ("quadrature", "reference_quadrature")
-    )
-    if quadrature is None or (data.reference is not None and of_reference is None):
-        return data.voltages, data.reference
-    reference = None if data.reference is None else data.reference + 1j * of_reference
-    return _Phasors(data.voltages, quadrature), reference
-
-
-def _check_options(method: str, iterations: int | None, regularization: float | None) -> None:
+def _check_options(method: str, iterations: int | None, regularisation: float) -> None:
     if method not in METHODS:
+        raise InputError(f"There is no classical method {method!r}. Use {', '.join(METHODS)}.")
+    if iterations is not None and method in _LINEAR and iterations != 1:
+        raise InputError(f"The method {method} takes one step. Leave the iterations out.")
+    if iterations is not None and not 1 <= iterations <= 1000:
+        raise InputError(f"Cannot take {iterations} iterations. Ask for 1 to 1,000.")
+    if not 1e-4 <= regularisation <= 1e6:
         raise InputError(
-            f"There is no classical method {method!r}. Use one of {', '.join(METHODS)}."
-        )
-    if iterations is not None and not 1 <= iterations <= (1 if method == "greit" else 1000):
-        raise InputError(
-            f"Cannot take {iterations} iterations. Ask for 1 to 1000; GREIT takes one."
-        )
-    if regularization is not None and not 1e-5 <= regularization <= 1e3:
-        raise InputError(
-            f"A regularization of {regularization:g} is out of range. Give the ratio of noise to "
-            "signal, from 1e-5 to 1000; 0.01 to 0.3 is usual."
+            f"A regularisation of {regularisation:g} is out of range. Give a factor on the weight "
+            "that the data suggests, from 1e-4 to 1e6."
         )
 
 
@@ -97,8 +68,7 @@ class ClassicalReconstructor:
         pixels: Along a side of the images.
         check: Whether to report each image's misfit.
         iterations: The most steps; 1 is the linear method. By default the data decides.
-        regularization: The ratio of the noise to the signal that the prior expects; more is
-            smoother. By default the data decides.
+        regularisation: A factor on the weight that the data suggests; more is smoother.
         cells: About how many the mesh has; by default the body's own mesh, or a usual one.
 
     Attributes:
@@ -115,10 +85,10 @@ class ClassicalReconstructor:
         pixels: int,
         check: bool = True,
         iterations: int | None = None,
-        regularization: float | None = None,
+        regularisation: float = 1.0,
         cells: int | None = None,
     ) -> None:
-        _check_options(method, iterations, regularization)
+        _check_options(method, iterations, regularisation)
         self._name, self._check, self.notes = method, check, ()
         problem: Problem
         if isinstance(data, NtdData):
@@ -128,7 +98,9 @@ class ClassicalReconstructor:
                 disk_problem(data.n_modes, cells or _DISK_CELLS),
             )
         else:
-            self.frames, reference = _with_phase(data)
+            self.frames, reference = data.phasors, data.reference_phasor
+            if reference is not None and (data.quadrature is None or np.isrealobj(reference)):
+                self.frames, reference = data.voltages, data.reference
             self._instrument, probes = data.instrument, spaced(self.frames, _PROBES)
             fullest = probes[np.isfinite(probes).sum(1).argmax()]
             mesh, absolute = mesh_of(data.instrument, cells), reference is None
@@ -147,14 +119,14 @@ class ClassicalReconstructor:
             problem=problem,
             prior=PointTargets(lattice) if method == "greit" else Matern(lattice),
             variation=Variation(lattice) if method == "tv" else None,
-            regularization=regularization,
+            regularisation=regularisation,
         )
         groups = [(w, *w.departures(v)) for _, w, v in self._groups(problem.frames(probes).values)]
         if not groups:
             raise TooFewValuesError
         self._probes = max(groups, key=lambda group: group[0].power(group[1]).sum())
         self._refining = iterations or MOST_STEPS
-        self._steps = 1 if method == "greit" else iterations or self._usual_steps(len(data))
+        self._steps = 1 if method in _LINEAR else iterations or self._usual_steps(len(data))
         self.batch = 1 if self._steps > 1 else 32 if method == "tv" else 256
         self.batch = min(self.batch, max(2**21 // self._inside.size, 1))
         if self._steps == 1:
@@ -248,7 +220,7 @@ class ClassicalReconstructor:
         return self._images(frames, fields, starts, misfit, noise), deviations
 
     def _on_cells(self, logs: np.ndarray) -> np.ndarray:
-        """Maxwell Garnett's mean follows an edge through a cell more closely than the logs' does."""
+        """By Maxwell Garnett's mean, which follows an edge through a cell closely."""
         return 2 * np.arctanh(self._from_pixels @ np.tanh(logs.astype(float) / 2))
 
     def _levelled(

@@ -17,6 +17,7 @@ _UNSETTLED = 0.04  # Of the residual: what a linearisation may get wrong, which 
 _SMOOTH_STEPS = 4  # Before total variation takes over.
 _TV_WEIGHT = 0.5
 _SETTLED = 0.1
+_BEND, _VENTURES, _GAIN = 0.2, 4, 0.01
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -25,21 +26,21 @@ class Method:
 
     Attributes:
         variation: For total variation, which starts from the estimate under `prior`.
-        regularization: As for `Evidence`; None leaves it to the data.
+        regularisation: A factor on the weight of the penalty that the data suggests.
     """
 
     problem: Problem
     prior: Prior
     variation: Variation | None
-    regularization: float | None
+    regularisation: float
 
     def evidence(
         self, whitening: Whitening, departures: np.ndarray, noise: np.ndarray
     ) -> list[Evidence]:
         """For each part of frames that share their variances."""
-        drifts, given = not self.problem.living, self.regularization
+        drifts, given = not self.problem.living, 1 if self.variation else self.regularisation
         return [
-            Evidence(whitening, part, float(variance.mean()), drifts=drifts, regularization=given)
+            Evidence(whitening, part, float(variance.mean()), drifts=drifts, regularisation=given)
             for part, variance in zip(departures, noise, strict=True)
         ]
 
@@ -106,9 +107,11 @@ class Estimate:
     simulated: np.ndarray | None = None
 
 
-def _tv_weight(variation: Variation, freedom: float, smooth: np.ndarray) -> float:
+def _tv_weight(method: Method, freedom: float, smooth: np.ndarray) -> float:
     """At the greatest evidence, a penalty is about as large as the number of free parameters."""
-    return _TV_WEIGHT * max(freedom, 1) / (float(variation(smooth).mean()) + 1e-12)
+    assert method.variation
+    size = float(method.variation(smooth).mean()) + 1e-12
+    return method.regularisation * _TV_WEIGHT * max(freedom, 1) / size
 
 
 class OneStep:
@@ -128,7 +131,7 @@ class OneStep:
             evidence.fit(at.grams, part, method.floor(evidence, part), 5)
             if method.variation:
                 smooth = method.prior.fields(at.coefficients(evidence, part @ evidence.precision))
-                self._weights.append(_tv_weight(method.variation, at.freedom(evidence), smooth))
+                self._weights.append(_tv_weight(method, at.freedom(evidence), smooth))
         self._prepared = lru_cache(16)(self._prepare)
         self._prepared(whitening, 0)
 
@@ -192,7 +195,7 @@ class Iteration:
         self._evidence = method.evidence(whitening, departures, noise)
         self._move(np.zeros((len(departures), 1, method.problem.lattice.size), np.float32))
         self._coefficients = np.zeros((len(departures), 1, method.prior.spectra.shape[1]))
-        self._steps = 0
+        self._steps = self._ventures = 0
 
     def _move(self, fields: np.ndarray) -> None:
         problem, self._fields = self._method.problem, fields
@@ -220,9 +223,13 @@ class Iteration:
         for _ in range(5):
             self._move(fields + np.float32(share) * step)
             gain = before - self._squares(self._data - self._simulated) - penalty(share)
-            if gain > 0:
-                bent = self._squares(self._simulated - simulated - share * slope)
-                return share, gain < 0.01 * before or (share == 1 and bent < _SETTLED * slope.size)
+            bent = self._simulated - simulated - share * slope
+            # The next step mends a slight bend, so the cost may rise by it for now.
+            slight = self._whitening.power(bent).sum() < _BEND**2 * self._evidence[0].signal
+            if gain > 0 or (slight and self._ventures < _VENTURES):
+                self._ventures += gain <= 0
+                straight = share == 1 and self._squares(bent) < _SETTLED * slope.size
+                return share, straight or 0 < gain < _GAIN * before
             share /= 2.5
         self._fields, self._simulated, self._jacobian = fields, simulated, jacobian
         return 0, True
@@ -247,7 +254,7 @@ class Iteration:
 
     def _sharpen(self, variation: Variation, steps: int) -> None:
         weights = [
-            _tv_weight(variation, self._at.freedom(evidence), smooth)
+            _tv_weight(self._method, self._at.freedom(evidence), smooth)
             for evidence, smooth in zip(self._evidence, self._fields, strict=True)
         ]
         duals: list[np.ndarray | None] = [None] * len(weights)

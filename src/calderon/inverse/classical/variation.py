@@ -9,6 +9,7 @@ import numpy as np
 from calderon.inverse.classical.lattice import Lattice, along
 
 _ROUNDS = 60
+_THRESHOLD = 1.0
 _RELAXATION = 1.7
 _FREE_CONSTANT = 1e-4
 
@@ -74,7 +75,7 @@ class Variation:
         Also returns the dual variables, which speed up a next call on a similar problem.
         """
         left, squares, scaled = factors
-        threshold = (self.steepness(fields) + 1e-12)[:, None].astype(np.float32)
+        threshold = (_THRESHOLD * self.steepness(fields) + 1e-12)[:, None].astype(np.float32)
         penalty = weight / threshold
         rank = max(int((squares > 0.003 * penalty.min()).sum()), 1)
         left, sizes = left[:, :rank], np.sqrt(squares[:rank])
