@@ -27,7 +27,7 @@ def label(logs: np.ndarray) -> np.ndarray:
 
 
 @lru_cache(16)
-def _to_pixels(grid: PolarGrid, pixels: int) -> Resampler:
+def to_pixels(grid: PolarGrid, pixels: int) -> Resampler:
     return grid.to_points(pixel_points(pixels))
 
 
@@ -45,7 +45,7 @@ class SmoothDecoder:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Conductivities and labels, each (frames, pixels, pixels)."""
         logs = output[..., 0] * self.scale * amplitude[:, None, None]
-        logs = _to_pixels(self.grid, pixels)(logs.clip(-_MAX_LOG_CONTRAST, _MAX_LOG_CONTRAST))
+        logs = to_pixels(self.grid, pixels)(logs.clip(-_MAX_LOG_CONTRAST, _MAX_LOG_CONTRAST))
         labels, images = label(logs), np.exp(logs, out=logs)
         images *= background.astype(np.float32)[:, None, None]
         return images, labels
@@ -148,7 +148,7 @@ class RegionDecoder:
         self, output: np.ndarray, amplitude: np.ndarray, background: np.ndarray, pixels: int
     ) -> tuple[np.ndarray, np.ndarray]:
         """Conductivities and labels, each (frames, pixels, pixels)."""
-        count, taps = len(output), _to_pixels(self.grid, pixels)
+        count, taps = len(output), to_pixels(self.grid, pixels)
         fields = np.empty((count, 6, *output.shape[1:3]), np.float32)
         fields[:, :4] = output.transpose(0, 3, 1, 2)
         sizes, (least, greatest) = fields[:, 2:4], self.log_bounds.T[..., None, None]

@@ -1,55 +1,34 @@
-"""Reconstruction by trained models, each image checked against physics.
+"""Reconstruction by trained models, each image checked against physics and given error bars.
 
 A reconstructor is built once for an instrument, and then called on batches of frames.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 
 from calderon.data.image import Frameset
-from calderon.forward.disk import disk_solver
-from calderon.geometry.fourier import unit_ntd
 from calderon.geometry.instrument import Instrument
+from calderon.inverse import mixture
 from calderon.inverse.calibration import Calibration
+from calderon.inverse.guess import Guess, chances, checked
 from calderon.inverse.model import Model
 from calderon.inverse.ntd_encoder import NtdEncoder
 from calderon.inverse.ring_encoder import RingEncoder, TooFewValuesError
-from calderon.inverse.spectrum import MODES, basis_matrices
-from calderon.inverse.wiener import Encoder, Encoding
+from calderon.inverse.spectrum import basis_matrices
+from calderon.inverse.wiener import Encoder
+from calderon.runtime.errors import InputError
+
+_PLAUSIBLE = 0.15  # A prior with less chance is left out of the error bars.
 
 _ntd_encoder = lru_cache(16)(lambda model, n_modes: NtdEncoder(model.basis, n_modes))
 _matrices = lru_cache(4)(lambda model: basis_matrices(model.basis))
 
-
-class _Guess:
-    """One model's answer to a batch of frames."""
-
-    def __init__(self, model: Model, encoder: Encoder, encoding: Encoding) -> None:
-        self._model, self._encoder, self._encoding = model, encoder, encoding
-        self._fields = model.predict(encoding)
-
-    def decoded(self, background: np.ndarray, pixels: int) -> tuple[np.ndarray, np.ndarray]:
-        """Conductivities and labels."""
-        return self._model.decoder(self._fields, self._encoding.amplitude, background, pixels)
-
-    def misfit(self, changes: np.ndarray) -> np.ndarray:
-        """Of bodies with R(γ) - R(1) = `changes`."""
-        return self._encoding.misfit(self._encoder, changes)
-
-    def frames(self, pixels: int, misfit: np.ndarray) -> Frameset:
-        background = self._encoding.background
-        image, labels = self.decoded(background, pixels)
-        return Frameset(
-            conductivity=image,
-            labels=labels,
-            baseline=background.astype(float),
-            misfit=misfit,
-            noise=self._encoding.noise.astype(float),
-            model=np.full(len(image), self._model.name),
-        )
+Group = tuple[np.ndarray, Sequence[Encoder]]
+"""Places in a batch, and each model's encoder for those frames."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,50 +38,125 @@ class Imaging:
     Attributes:
         pixels: Along a side of the image.
         cells: Along a side of the solver that checks the image; 0 leaves the check out.
+        samples: Posterior draws.
+        seed: Of those.
     """
 
     pixels: int
     cells: int
+    samples: int = 0
+    seed: int = 0
 
-    def run(self, candidates: Sequence[tuple[Model, Encoder]], data: np.ndarray) -> list[Frameset]:
-        """Image frames with each model; conductivity is in the units of the encoders' data."""
-        guesses = [_Guess(model, encoder, encoder(data)) for model, encoder in candidates]
+    def require(self, models: Sequence[Model]) -> None:
+        """Refuse draws of models that give none."""
+        for model in models:
+            if self.samples and not model.uncertainty:
+                raise InputError(
+                    f"The model {model.name} has no error bars, so it gives no draws. "
+                    "Add them with `calderon calibrate`."
+                )
+
+    def _judge(self, guesses: list[Guess]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Misfits, chances of being the right model, and alarms; each (models, frames)."""
         if not self.cells:
-            return [guess.frames(self.pixels, np.full(len(data), np.nan)) for guess in guesses]
-        # One solve for all models, since a lone frame leaves most of the solver's lanes idle.
-        unit = np.ones(len(data))
-        bodies = np.concatenate([guess.decoded(unit, 2 * self.cells)[0] for guess in guesses])
-        ntd = disk_solver(self.cells, MODES)(bodies, threads=1)
-        changes = np.split(ntd - unit_ntd(MODES).astype(np.float32), len(guesses))
-        return [
-            guess.frames(self.pixels, guess.misfit(change))
-            for guess, change in zip(guesses, changes, strict=True)
+            ones = np.ones((1, len(guesses[0].fields)))
+            return np.nan * ones, ones, ones < 0
+        models, (misfits, traits) = [guess.model for guess in guesses], checked(guesses, self.cells)
+        alarms = [
+            model.watch.outside(own, misfit) if model.watch else misfit < 0
+            for model, own, misfit in zip(models, traits, misfits, strict=True)
         ]
+        return misfits, chances(models, misfits, traits), np.array(alarms)
 
+    def run(
+        self, models: Sequence[Model], groups: Sequence[Group], data: np.ndarray, level: float = 1.0
+    ) -> Frameset:
+        """Image each frame by its likeliest model; those in no group are NaN.
 
-def _overwrite(target: Frameset, frames: np.ndarray | list[int], source: Frameset) -> None:
-    for name, array in source.per_frame().items():
-        getattr(target, name)[frames] = array
+        Args:
+            level: The conductivity of a background that the encoders find to be 1.
+        """
+        count, names = len(data), np.array([model.name for model in models])
+        baseline, (misfit, noise) = np.full(count, level), np.full((2, count), np.nan)
+        chosen, outside = np.zeros(count, int), np.zeros(count, bool)
+        parts, pictures = [], []
+        for frames, encoders in groups:
+            given = data if len(frames) == count else data[frames]
+            guesses = [
+                Guess.of(m, encode(given)) for m, encode in zip(models, encoders, strict=True)
+            ]
+            misfits, shares, alarms = self._judge(guesses)
+            chosen[frames] = best = shares.argmax(0)
+            shares = shares * (shares >= np.minimum(_PLAUSIBLE, shares.max(0)))
+            for index, (guess, share) in enumerate(
+                zip(guesses, shares / shares.sum(0), strict=True)
+            ):
+                if (held := share > 0).any():
+                    part = {"frames": frames[held], "chances": share[held], "level": level}
+                    parts.append(mixture.Part(guess=guess.take(held), **part))
+                if (won := best == index).any():
+                    at, shown = frames[won], guess.take(won)
+                    misfit[at], outside[at] = misfits[index, won], alarms[index, won]
+                    baseline[at], noise[at] = (
+                        level * shown.encoding.background,
+                        shown.encoding.noise,
+                    )
+                    pictures.append((at, *shown.decoded(baseline[at], self.pixels)))
+        image, labels = self._assembled(pictures, count)
+        return Frameset(
+            conductivity=image,
+            labels=labels,
+            baseline=baseline,
+            misfit=misfit,
+            noise=noise,
+            model=names[chosen],
+            outside=outside if self.cells and all(model.watch for model in models) else None,
+            **self._error_bars(models, parts, image, data),
+        )
+
+    def _assembled(
+        self, pictures: list[tuple[np.ndarray, ...]], count: int
+    ) -> tuple[np.ndarray, ...]:
+        if pictures and len(pictures[0][0]) == count:
+            return pictures[0][1:]
+        shape = count, self.pixels, self.pixels
+        image, labels = np.full(shape, np.nan, np.float32), np.zeros(shape, np.uint8)
+        for frames, *picture in pictures:
+            image[frames], labels[frames] = picture
+        return image, labels
+
+    def _error_bars(
+        self,
+        models: Sequence[Model],
+        parts: list[mixture.Part],
+        image: np.ndarray,
+        data: np.ndarray,
+    ) -> dict[str, Any]:
+        """As functions, since they cost more than the image and are not always looked at."""
+        if not all(model.uncertainty for model in models):
+            return {}
+        bars: dict[str, Any] = {
+            "lower": partial(mixture.bound, parts, image, upper=False),
+            "upper": partial(mixture.bound, parts, image, upper=True),
+        }
+        if any(model.uncertainty and model.uncertainty.segments for model in models):
+            bars["probabilities"] = partial(mixture.probabilities, parts, image)
+        if self.samples:
+            bars["samples"] = mixture.draws(parts, data, self.samples, self.pixels, self.seed)
+        return bars
 
 
 class NtdReconstructor:
-    """Images NtD matrices, each by the one of `models` that explains it best."""
+    """Images NtD matrices, each by the likeliest of `models`."""
 
     def __init__(self, models: Sequence[Model], n_modes: int, imaging: Imaging) -> None:
-        self._candidates = [(model, _ntd_encoder(model, n_modes)) for model in models]
-        self._names = np.array([model.name for model in models])
-        self._imaging = imaging
+        imaging.require(models)
+        self._encoders = [_ntd_encoder(model, n_modes) for model in models]
+        self._models, self._imaging = models, imaging
 
     def __call__(self, ntd: np.ndarray) -> Frameset:
         """Matrices (frames, 2J, 2J) → images."""
-        best, *others = self._imaging.run(self._candidates, ntd)
-        if not others:
-            return best
-        best = replace(best, model=best.model.astype(self._names.dtype))
-        for other in others:
-            better = other.misfit < best.misfit
-            _overwrite(best, better, other.take(better))
-        return best
+        return self._imaging.run(self._models, [(np.arange(len(ntd)), self._encoders)], ntd)
 
 
 class RingReconstructor:
@@ -111,40 +165,29 @@ class RingReconstructor:
     def __init__(
         self, model: Model, instrument: Instrument, calibration: Calibration, imaging: Imaging
     ) -> None:
+        imaging.require([model])
         self._model, self._instrument = model, instrument
         self._calibration, self._imaging = calibration, imaging
         self._encoder = lru_cache(16)(self._make_encoder)
 
-    def _make_encoder(self, live: bytes) -> RingEncoder:
-        return RingEncoder(
-            self._calibration.ring,
-            _matrices(self._model),
-            self._model.network.shape.n_modes,
-            live=np.frombuffer(live, bool),
-            leak=self._calibration.leak,
-            absolute=self._calibration.absolute,
-            distortion=self._calibration.distortion,
-            living=self._calibration.living,
-        )
+    def _make_encoder(self, live: bytes) -> RingEncoder | None:
+        try:
+            return RingEncoder(
+                self._calibration.ring,
+                _matrices(self._model),
+                self._model.network.shape.n_modes,
+                live=np.frombuffer(live, bool),
+                leak=self._calibration.leak,
+                absolute=self._calibration.absolute,
+                distortion=self._calibration.distortion,
+                living=self._calibration.living,
+            )
+        except TooFewValuesError:
+            return None
 
     def can_image(self, frame: np.ndarray) -> bool:
         """Whether enough of a frame's values are left."""
-        try:
-            self._encoder(np.isfinite(self._calibration.changes(frame)).tobytes())
-        except TooFewValuesError:
-            return False
-        return True
-
-    def _blank(self, count: int) -> Frameset:
-        shape = count, self._imaging.pixels, self._imaging.pixels
-        return Frameset(
-            conductivity=np.full(shape, np.nan, np.float32),
-            labels=np.zeros(shape, np.uint8),
-            baseline=np.ones(count),
-            misfit=np.full(count, np.nan),
-            noise=np.full(count, np.nan),
-            model=np.full(count, self._model.name),
-        )
+        return bool(self._encoder(np.isfinite(self._calibration.changes(frame)).tobytes()))
 
     def __call__(self, voltages: np.ndarray) -> Frameset:
         """Frames (frames, values) in V → images; NaN for a frame with too few values left."""
@@ -152,19 +195,14 @@ class RingReconstructor:
         alike: dict[bytes, list[int]] = {}
         for frame, live in enumerate(np.isfinite(changes)):
             alike.setdefault(live.tobytes(), []).append(frame)
-        images = self._blank(len(changes))
-        for live, frames in alike.items():
-            try:
-                (part,) = self._imaging.run([(self._model, self._encoder(live))], changes[frames])
-            except TooFewValuesError:
-                continue
-            _overwrite(images, frames, part)
+        groups = [
+            (np.array(frames), [encoder])
+            for live, frames in alike.items()
+            if (encoder := self._encoder(live))
+        ]
         level = self._calibration.conductance / (self._instrument.height or 1)
-        np.multiply(images.conductivity, level, out=images.conductivity)
-        absolute = self._calibration.absolute
-        return replace(
-            images,
-            baseline=level * (images.baseline if absolute else np.ones(len(images))),
-            instrument=self._instrument,
-            difference=not absolute,
-        )
+        images = self._imaging.run([self._model], groups, changes, level)
+        described: dict[str, Any] = {"instrument": self._instrument}
+        if not self._calibration.absolute:
+            described |= {"baseline": np.full(len(images), level), "difference": True}
+        return Frameset(**vars(images) | described)

@@ -8,13 +8,18 @@ import torch
 
 from calderon.geometry.grids import PolarGrid
 from calderon.geometry.instrument import Instrument
+from calderon.geometry.landmarks import is_same_body, landmarks
 from calderon.inverse.decoder import Decoder, RegionDecoder, SmoothDecoder
 from calderon.inverse.model_file import restored, weights_of, write_model
 from calderon.inverse.spectrum import ENTRIES, MODES
+from calderon.inverse.uncertainty import Uncertainty
+from calderon.inverse.watch import Watch
 from calderon.inverse.wiener import Encoding
 from calderon.operators.polar import PolarOperator, PolarShape
 from calderon.runtime.files import PathLike
 from calderon.runtime.tensors import Tensors
+
+_UNCERTAINTY, _WATCH = "uncertainty.", "watch."
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,6 +32,7 @@ class Rings:
         width: Mean electrode width in radians, for a model of one instrument.
         ranks: Independent current and measurement patterns, for a model of one instrument.
         living: Whether it was trained mainly on bodies that are neither round nor still.
+        body: The `landmarks` of the one body that it is for; None for the disk.
     """
 
     name: str
@@ -34,6 +40,7 @@ class Rings:
     width: float | None = None
     ranks: tuple[int, int] | None = None
     living: bool = False
+    body: tuple[float, ...] | None = None
 
     @classmethod
     def only(cls, instrument: Instrument) -> "Rings":
@@ -44,7 +51,11 @@ class Rings:
         )
         width = float(instrument.electrodes.widths.mean())
         return cls(
-            name=instrument.name, counts=(count, count), width=width, ranks=(currents, meters)
+            name=instrument.name,
+            counts=(count, count),
+            width=width,
+            ranks=(currents, meters),
+            body=landmarks(instrument),
         )
 
     @classmethod
@@ -53,6 +64,8 @@ class Rings:
         return cls(name=f"rings of {least} to {count} electrodes", counts=(least, count))
 
     def include(self, instrument: Instrument) -> bool:
+        if not is_same_body(self.body, instrument, roughly=self.living):
+            return False
         if not self.counts[0] <= instrument.electrodes.count <= self.counts[1]:
             return False
         if self.width is None or self.ranks is None:
@@ -72,6 +85,8 @@ class Model:
         basis: The directions of its prior, from `fit_basis`.
         rings: The instruments it serves; None if it takes NtD matrices.
         training: How it was made, for the record.
+        uncertainty: Its error bars; None in files from before they were made.
+        watch: What tells data from outside its prior; likewise.
     """
 
     name: str
@@ -80,6 +95,8 @@ class Model:
     decoder: Decoder
     rings: Rings | None = None
     training: dict[str, Any] = field(default_factory=dict)
+    uncertainty: Uncertainty | None = None
+    watch: Watch | None = None
 
     def apply(self, spectrum: np.ndarray, context: np.ndarray) -> torch.Tensor:
         """The network's output, on its own device."""
@@ -103,7 +120,12 @@ class Model:
             "rings": self.rings and asdict(self.rings),
             "training": self.training,
         }
-        write_model(path, "polar", description, weights_of(self.network) | {"basis": self.basis})
+        tensors = weights_of(self.network) | {"basis": self.basis}
+        if self.uncertainty:
+            tensors |= weights_of(self.uncertainty, _UNCERTAINTY)
+        if self.watch:
+            tensors |= {_WATCH + name: array for name, array in vars(self.watch).items()}
+        write_model(path, "polar", description, tensors)
 
     @classmethod
     def build(cls, name: str, description: Any, tensors: Tensors) -> "Model":
@@ -121,11 +143,22 @@ class Model:
             or shape.out_channels != kind.channels
         ):
             raise ValueError("the arrays do not match the description")
+        decoder = kind(**settings | {"grid": grid})
+        added, watched = (
+            {
+                key.removeprefix(part): tensors.pop(key)
+                for key in list(tensors)
+                if key.startswith(part)
+            }
+            for part in (_UNCERTAINTY, _WATCH)
+        )
         return cls(
             name=name,
             network=restored(lambda: PolarOperator(shape), tensors),
             basis=basis,
-            decoder=kind(**settings | {"grid": grid}),
+            decoder=decoder,
             rings=description["rings"] and Rings(**description["rings"]),
             training=description["training"],
+            uncertainty=restored(lambda: Uncertainty(shape, decoder), added) if added else None,
+            watch=Watch(**watched) if watched else None,
         )

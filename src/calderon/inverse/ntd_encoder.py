@@ -4,6 +4,7 @@ import numpy as np
 
 from calderon.forward.noise import kernel_norm, noise_profile
 from calderon.geometry.fourier import frequencies, truncate, unit_ntd
+from calderon.inverse.bounded_noise import BoundedNoise
 from calderon.inverse.spectrum import ENTRIES, MODES, by_frequency
 from calderon.inverse.wiener import Encoding, Wiener
 from calderon.runtime.errors import InputError
@@ -60,6 +61,9 @@ class NtdEncoder:
         left, strengths, right = np.linalg.svd(seen, full_matrices=False)
         self._left, self._right = left.astype(np.float32), right.astype(np.float32)
         self._wiener = Wiener(np.stack([strengths] * 2))
+        self._bounded = BoundedNoise(
+            n_modes, lambda ntd: _per_frequency(self.coordinates(ntd), self._left), self._wiener
+        )
         self._visibility = np.square(self._right).reshape(-1, basis.shape[2]) * 2 / MODES
 
         # The diagonal holds the background, a mesh error that grows as j², and the body.
@@ -103,11 +107,11 @@ class NtdEncoder:
         signal = (ntd - (sizes @ self._diagonals.reshape(2, -1)).reshape(ntd.shape)) / scale[
             :, None, None
         ]
-        deviation, signal = deviation / scale, self.coordinates(signal)
+        deviation, matrices, signal = deviation / scale, signal, self.coordinates(signal)
 
-        estimate, shares, amplitude, levels = self._wiener(
-            _per_frequency(signal, self._left), deviation
-        )
+        projected = _per_frequency(signal, self._left)
+        quieter = self._bounded.sharpen(matrices, projected, deviation)
+        estimate, shares, amplitude, levels = self._wiener(projected, quieter)
         context = np.hstack([shares[:, 0].reshape(len(ntd), -1) @ self._visibility - 1, levels])
         return Encoding(
             spectrum=_per_frequency(estimate, self._right),
@@ -117,7 +121,13 @@ class NtdEncoder:
             noise=noise,
             signal=signal.reshape(len(ntd), -1),
             deviation=deviation,
+            encoder=self,
         )
+
+    def project(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Signals or residuals along the prior's directions, and the strength of each."""
+        along = _per_frequency(vectors.reshape(len(vectors), 2, MODES, -1), self._left)
+        return along.reshape(len(vectors), -1), self._wiener.strengths.ravel()
 
     def residual(self, signal: np.ndarray, changes: np.ndarray) -> np.ndarray:
         """What bodies with R(γ) - R(1) = `changes` leave unexplained."""

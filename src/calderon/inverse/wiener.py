@@ -5,8 +5,8 @@ kind of thing for any instrument, subset of measurements and noise level, so one
 them all. It is told how much of each component the data shows.
 """
 
-from dataclasses import dataclass
-from typing import Protocol
+from dataclasses import dataclass, replace
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -26,6 +26,8 @@ class Encoder(Protocol):
 
     def residual(self, signal: np.ndarray, changes: np.ndarray) -> np.ndarray: ...
 
+    def project(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]: ...
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Encoding:
@@ -39,6 +41,7 @@ class Encoding:
         noise: The level reported to users, as a fraction.
         signal: The data less the background's, whitened, for the check against physics.
         deviation: σ, in the units of `signal`.
+        encoder: What made it.
     """
 
     spectrum: np.ndarray
@@ -48,10 +51,20 @@ class Encoding:
     noise: np.ndarray
     signal: np.ndarray
     deviation: np.ndarray
+    encoder: Encoder | None = None
+
+    def arrays(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "encoder"}
+
+    def take(self, frames: slice | np.ndarray) -> "Encoding":
+        return replace(self, **{name: array[frames] for name, array in self.arrays().items()})
 
     def misfit(self, encoder: Encoder, changes: np.ndarray) -> np.ndarray:
         """What bodies with R(γ) - R(1) = `changes` leave unexplained, in units of the noise."""
-        residual = encoder.residual(self.signal, changes)
+        return self.weigh(encoder, encoder.residual(self.signal, changes))
+
+    def weigh(self, encoder: Encoder, residual: np.ndarray) -> np.ndarray:
+        """The size of a residual, in units of the noise."""
         noise = encoder.size * self.deviation.astype(float) ** 2
         signal = np.maximum(np.square(self.signal).sum(1) - noise, 0)
         return np.sqrt(np.square(residual).sum(1) / (noise + encoder.tolerance**2 * signal))

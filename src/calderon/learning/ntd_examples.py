@@ -1,5 +1,7 @@
 """Training batches for models that take NtD matrices."""
 
+from functools import cache, partial
+
 import numpy as np
 
 from calderon.forward.noise import add_noise
@@ -25,17 +27,17 @@ class NtdExamples:
         self, bodies: Bodies, basis: np.ndarray, batch: int, seed: int, noise: float | None = None
     ) -> None:
         self._bodies, self._batch, self._seed, self._noise = bodies, batch, seed, noise
-        self._encoders = {modes: NtdEncoder(basis, modes) for modes in (*_FEWER_MODES, MODES)}
+        self._encoder = cache(partial(NtdEncoder, basis))
 
     def __call__(self, step: int) -> list[tuple[Encoding, np.ndarray]]:
         rng = generator(self._seed, "batches", step)
         changes, logs = self._bodies.draw(rng, self._batch)
         if self._noise is not None:
             noisy = add_noise(changes + unit_ntd(MODES).astype(np.float32), self._noise, rng)
-            return [(self._encoders[MODES](noisy), logs)]
+            return [(self._encoder(MODES)(noisy), logs)]
         kept = (rng.random((self._batch, 1, 1)) > _EMPTY_SHARE).astype(np.float32)
         levels = log_uniforms(rng, *_NOISE_RANGE, self._batch)
         noisy = add_noise(kept * changes + unit_ntd(MODES).astype(np.float32), levels, rng)
-        few, fewer = self._batch // 10, self._encoders[int(rng.choice(_FEWER_MODES))]
+        few, fewer = self._batch // 10, self._encoder(int(rng.choice(_FEWER_MODES)))
         logs *= kept
-        return [(self._encoders[MODES](noisy[few:]), logs[few:]), (fewer(noisy[:few]), logs[:few])]
+        return [(self._encoder(MODES)(noisy[few:]), logs[few:]), (fewer(noisy[:few]), logs[:few])]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from calderon.operators.certificate import MARGIN, Certificate, require_bounds, require_contraction
 from calderon.operators.domains import require_count, require_vectors
 from calderon.operators.invertible import Invertible, Solution
-from calderon.operators.solvers import RowMap
+from calderon.operators.solvers import Root, RowMap
 from calderon.operators.weights import Bias, cayley, spectral_norm
 from calderon.runtime.errors import InputError
 
@@ -33,6 +33,52 @@ class MatrixMap(Invertible):
 
     def jacobian(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         return self.matrix.to(x.dtype).expand(len(x), -1, -1)
+
+
+class Scaling(Invertible):
+    """Each entry times a gain between `lower` and `upper`, which may depend on a context.
+
+    Args:
+        profiles: Shape (count, size). A channel's log gains are a squashed combination of them.
+        channels: Vectors have length channels × size.
+    """
+
+    def __init__(
+        self,
+        profiles: Tensor,
+        channels: int = 1,
+        *,
+        lower: float = 0.5,
+        upper: float = 2.0,
+        context_features: int = 0,
+    ) -> None:
+        super().__init__()
+        require_count(channels=channels)
+        require_bounds(lower, upper)
+        self.bounds, self.channels = Certificate.strongly_monotone(lower, upper), channels
+        self.profiles = nn.Buffer(profiles.detach().clone())
+        self.weights = Bias(channels * len(profiles), context_features)
+
+    def gains(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        """In the shape of `x`, on whose values they do not depend."""
+        require_vectors(x, self.channels * self.profiles.shape[1])
+        free = self.weights(x, context).unflatten(-1, (self.channels, -1)) @ self.profiles.to(x)
+        least, greatest = math.log(self.bounds.lower) + MARGIN, math.log(self.bounds.upper) - MARGIN
+        return (least + (greatest - least) * free.flatten(-2).sigmoid()).exp().expand_as(x)
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        return x * self.gains(x, context)
+
+    @property
+    def guarantee(self) -> Certificate:
+        return self.bounds
+
+    def log_det(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        return self.gains(x, context).log().sum(1)
+
+    def _root(self, y: Tensor, context: Tensor | None, goal: Tensor, max_steps: int) -> Root:
+        x = y / self.gains(y, context)
+        return Root(x, self.norm(self(x, context) - y), 1)
 
 
 class GroupSortNetwork(Invertible):

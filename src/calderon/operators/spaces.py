@@ -102,16 +102,22 @@ class _Modes(Space):
         order = np.argsort((self._frequency(indices) ** 2).sum(1), kind="stable")
         return indices[order[: self.size]]
 
-    def _on_disk(self, radius: np.ndarray, turn: np.ndarray) -> np.ndarray:
-        radii, ring = np.unique(radius.ravel(), return_inverse=True)
+    def disk_modes(self, radii: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Of each function on the disk: its frequency, its wave's index, and its radial profile."""
         reach = math.ceil(2 * math.sqrt(self.size)) + 1
         modes = []
-        for angular in range(2 * reach):
-            frequencies, profiles = self._radial((angular + 1) // 2, reach, radii[:, None])
-            modes += [(k, angular, row) for k, row in zip(frequencies, profiles.T, strict=True)]
+        for order in range(reach + 1):
+            frequencies, profiles = self._radial(order, (reach - order) // 2 + 2, radii[:, None])
+            for angular in range(max(2 * order - 1, 0), 2 * order + 1):
+                modes += [(k, angular, row) for k, row in zip(frequencies, profiles.T, strict=True)]
         lowest = sorted(modes, key=lambda mode: mode[:2])[: self.size]
-        angulars = np.array([angular for _, angular, _ in lowest])
-        return np.stack([row for *_, row in lowest], 1)[ring] * _waves(angulars, turn)
+        frequencies, angulars, profiles = map(np.array, zip(*lowest, strict=True))
+        return frequencies, angulars, profiles
+
+    def _on_disk(self, radius: np.ndarray, turn: np.ndarray) -> np.ndarray:
+        radii, ring = np.unique(radius.ravel(), return_inverse=True)
+        _, angulars, profiles = self.disk_modes(radii)
+        return profiles.T[ring] * _waves(angulars, turn)
 
 
 @dataclass(frozen=True)

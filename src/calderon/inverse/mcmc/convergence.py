@@ -1,0 +1,41 @@
+"""Whether chains agree, by the rank-normalised diagnostics of Vehtari and others (2021)."""
+
+import numpy as np
+from scipy.special import ndtri
+
+
+def _normal_scores(traces: np.ndarray) -> np.ndarray:
+    """Each chain cut in two, and each value replaced by the normal quantile of its mean rank."""
+    half = len(traces) // 2
+    split = np.concatenate([traces[:half], traces[len(traces) - half :]], 1)
+    ranks = [
+        sum(np.searchsorted(np.sort(values), values, side) for side in ("left", "right"))  # type: ignore[call-overload]
+        for values in split.reshape(-1, split.shape[2]).T
+    ]
+    count = half * split.shape[1]
+    return ndtri((np.transpose(ranks) / 2 + 1 / 8) / (count + 1 / 4)).reshape(split.shape)
+
+
+def _variances(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Within a chain, and over all."""
+    within = scores.var(0, ddof=1).mean(0) + 1e-12
+    return within, within * (1 - 1 / len(scores)) + scores.mean(0).var(0, ddof=1)
+
+
+def r_hat(traces: np.ndarray) -> np.ndarray:
+    """For traces (draws, chains, quantities): 1 if chains agree in location and in spread."""
+    folded = np.abs(traces - np.median(traces, (0, 1)))
+    pairs = (_variances(_normal_scores(values)) for values in (traces, folded))
+    return np.max([np.sqrt(total / within) for within, total in pairs], 0)
+
+
+def effective_size(traces: np.ndarray) -> np.ndarray:
+    """How many independent draws would tell as much of each quantity."""
+    scores = _normal_scores(traces)
+    length, (within, total) = len(scores), _variances(scores)
+    power = np.abs(np.fft.rfft(scores - scores.mean(0), 2 * length, 0)) ** 2
+    covariances = np.fft.irfft(power, axis=0)[: length // 2 * 2].mean(1) / (length - 1)
+    correlations = 1 - (within - covariances) / total
+    # Sums of neighbouring lags are positive and falling; what is not is noise.
+    pairs = np.minimum.accumulate(correlations[::2] + correlations[1::2]).clip(0)
+    return length * scores.shape[1] / np.maximum(2 * pairs.sum(0) - 1, 0.5)

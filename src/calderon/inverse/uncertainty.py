@@ -1,0 +1,110 @@
+"""A model's error bars, as images: intervals, class probabilities and posterior draws."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from calderon.inverse.decoder import Decoder, RegionDecoder, label_threshold, to_pixels
+from calderon.inverse.flow import SPACE, FieldFlow
+from calderon.inverse.marginals import LEVEL, NORMAL_QUANTILE, Calibrator, Marginals
+from calderon.operators.polar import PolarShape
+from calderon.runtime.threads import batches
+
+_TAIL = (1 - LEVEL) / 2
+_CERTAIN = 20.0  # Log odds.
+_LEAST_MARGIN = 0.002  # Other people's solvers give backgrounds that differ by up to this.
+
+
+class Uncertainty(nn.Module):
+    """What is fitted on top of a frozen network, to bodies that it has not seen."""
+
+    def __init__(self, shape: PolarShape, decoder: Decoder, profiles: Tensor | None = None) -> None:
+        super().__init__()
+        self.calibrator = Calibrator(shape, decoder)
+        self.segments = isinstance(decoder, RegionDecoder)
+        self.flow = FieldFlow(decoder.grid, 6 if self.segments else 1, profiles)
+        self._decoder = (
+            replace(decoder, softness=0.0) if isinstance(decoder, RegionDecoder) else decoder
+        )
+
+    def _pixels(self, field: Tensor, pixels: int, beyond: np.ndarray | float) -> np.ndarray:
+        """A field (frames, 1, angles, rings) as images that are `beyond` outside the grid."""
+        images = to_pixels(self._decoder.grid, pixels)(field[:, 0].numpy() - beyond)
+        images += beyond
+        return images
+
+    def _paint(self, fields: Tensor, background: np.ndarray, pixels: int) -> np.ndarray:
+        """Fields (frames, channels, angles, rings), as the network would give them."""
+        unit = np.ones(len(fields), np.float32)
+        return self._decoder(fields.permute(0, 2, 3, 1).numpy(), unit, background, pixels)[0]
+
+    def _quantile(self, marginals: Marginals, upper: bool) -> Tensor:
+        """The fields whose image is the lower or the upper end of the interval."""
+        chances = marginals.chances().clamp(1e-9, 1 - 1e-6)
+        # The interval is the shortest: one kind may use what the other leaves of the 10%.
+        spare = (2 * _TAIL - chances.flip(1).clamp(max=_TAIL)).logit()
+        signs = chances.new_tensor([-1, 1] if upper else [1, -1])[:, None, None]
+        odds = chances.logit() - signs * spare
+        tail = (_TAIL - (signs < 0) * (1 - chances)) / chances
+        sizes = -signs * torch.special.ndtri(tail.clamp(0.005, 0.5)) * marginals.size_spreads
+        return torch.cat([odds, marginals.sizes + sizes], 1)
+
+    def bound(
+        self, marginals: Marginals, background: np.ndarray, pixels: int, *, upper: bool
+    ) -> np.ndarray:
+        """One end of each pixel's interval."""
+        factor, floor = NORMAL_QUANTILE * (1 if upper else -1), 0.0
+        if self.segments:
+            # Nearly all of the 10% goes to the regions: a wrong background misses every pixel.
+            factor, floor = 2 * factor, np.sign(factor) * _LEAST_MARGIN
+        beyond = factor * marginals.background.numpy()[:, None, None]
+        end = self._pixels(marginals.centre + factor * marginals.total_spread, pixels, beyond)
+        np.exp(end, out=end)
+        level = (background * np.exp(floor)).astype(np.float32)
+        if self.segments:
+            return np.multiply(
+                end, self._paint(self._quantile(marginals, upper), level, pixels), end
+            )
+        return np.multiply(end, level[:, None, None], end)
+
+    def probabilities(self, marginals: Marginals, pixels: int) -> np.ndarray:
+        """Of each label, shape (frames, 3, pixels, pixels)."""
+        if self.segments:
+            odds = marginals.odds.clamp(-_CERTAIN, _CERTAIN).split(1, 1)
+            inside, conductive = (
+                torch.from_numpy(self._pixels(field, pixels, -_CERTAIN)).sigmoid_()
+                for field in odds
+            )
+            high = inside * conductive
+            return torch.stack([1 - inside, inside - high, high], 1).numpy()
+        peaks = (marginals.centre.abs() + marginals.spread).amax((1, 2, 3), keepdim=True)
+        threshold = torch.from_numpy(label_threshold(peaks.numpy()))
+        low, high = (
+            self._pixels(torch.special.ndtr((side - threshold) / marginals.spread), pixels, 0.0)
+            for side in (-marginals.centre, marginals.centre)
+        )
+        return np.stack([(1 - low - high).clip(0), low, high], 1)
+
+    def draws(
+        self, marginals: Marginals, rng: np.random.Generator, count: int, pixels: int
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """For one frame, a few at a time, as multiples of its estimated background.
+
+        Each is a function on the disk that depends neither on the pixels nor on `count`.
+        """
+        for part in batches(count, 25):
+            shape = 1, part.stop - part.start, self.flow.channels, SPACE.size + 1
+            noise = rng.standard_normal(shape, np.float32)
+            latent = self.flow(torch.from_numpy(noise[..., 1:]), marginals)
+            fields = marginals.displaced(latent)[0]
+            if isinstance(self._decoder, RegionDecoder):
+                # The decoder takes the greatest of two odds and 0, so any lead settles the kind.
+                inside, lead = fields[:, :1], 1e-3 * fields[:, 1:2]
+                fields = torch.cat([inside - lead, inside + lead, fields[:, 2:]], 1)
+            else:
+                fields = fields / self._decoder.scale
+            backgrounds = np.exp(marginals.background.item() * noise[0, :, 0, 0])
+            yield part, self._paint(fields, backgrounds, pixels)

@@ -1,0 +1,45 @@
+"""The batches that a model of either kind is trained and calibrated on."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from calderon.geometry.instrument import Instrument
+from calderon.inverse.model import Model
+from calderon.inverse.wiener import Encoding
+from calderon.learning.bodies import Bodies
+from calderon.learning.ntd_examples import NtdExamples
+from calderon.learning.ring_examples import RingExamples
+
+Parts = list[tuple[Encoding, np.ndarray]]
+Examples = Callable[[int], Parts]
+"""The encoded data and the log conductivities of one step, in parts. True backgrounds are 1."""
+
+
+def examples_for(
+    model: Model,
+    bodies: Bodies,
+    instrument: Instrument | None,
+    *,
+    batch: int,
+    seed: int,
+    noise: float | None = None,
+    clean: bool = False,
+) -> Examples:
+    """With `clean`, every tenth batch of NtD matrices has no noise at all."""
+    if model.rings is None or instrument is None:
+        noisy = NtdExamples(bodies, model.basis, batch, seed, noise)
+        exact = (
+            NtdExamples(bodies, model.basis, batch, seed, 0) if clean and noise is None else noisy
+        )
+        return lambda step: (exact if step % 10 == 9 else noisy)(step)
+    n_modes = model.network.shape.n_modes
+    return RingExamples(bodies, model.basis, instrument, model.rings, n_modes, batch, seed)
+
+
+def joined(parts: Parts) -> tuple[Encoding, np.ndarray]:
+    """One batch, without the signals, whose lengths differ."""
+    encodings, logs = zip(*parts, strict=True)
+    names = encodings[0].arrays().keys() - {"signal"}
+    arrays = {name: np.concatenate([getattr(part, name) for part in encodings]) for name in names}
+    return Encoding(signal=np.empty(0), **arrays), np.concatenate(logs)

@@ -1,0 +1,184 @@
+"""Fitting a frozen network's error bars, by scores that only honest ones minimise."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import lru_cache, partial
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from calderon.geometry.grids import PolarGrid
+from calderon.geometry.instrument import Instrument
+from calderon.inverse.decoder import Decoder, RegionDecoder, label_threshold
+from calderon.inverse.flow import SPACE, gain_profiles
+from calderon.inverse.marginals import LEVEL, NORMAL_QUANTILE, Marginals
+from calderon.inverse.model import Model
+from calderon.inverse.model_file import seeded
+from calderon.inverse.uncertainty import Uncertainty
+from calderon.learning.bodies import Bodies
+from calderon.learning.examples import Examples, examples_for, joined
+from calderon.learning.loop import Schedule, fit
+from calderon.learning.watching import fit_watch, observe
+from calderon.runtime.chance import generator
+from calderon.runtime.progress import Progress
+
+BATCH, _CHECKED = 20, 32
+RATE = 0.015
+_DRAWS = 3
+_EDGE = 0.12  # Of a latent field's unit, over which a draw's region sets in: it gives a gradient.
+_ROUGHNESS = 0.7
+
+
+def _quantile_score(error: Tensor, spread: Tensor) -> Tensor:
+    """Least when `LEVEL` of the errors lie within the normal interval; alike at every scale."""
+    excess = (error.abs().clamp(min=1e-7) / (NORMAL_QUANTILE * spread)).log()
+    return LEVEL * excess + F.relu(-excess)
+
+
+def _regions(logs: Tensor) -> Tensor:
+    """Where bodies (frames, 1, angles, rings) are resistive, and where conductive."""
+    threshold = label_threshold(logs.abs().amax((1, 2, 3), keepdim=True).cpu().numpy())
+    return (torch.cat([-logs, logs], 1) > logs.new_tensor(threshold)).float()
+
+
+def marginal_score(decoder: Decoder, found: Marginals, logs: Tensor, offset: Tensor) -> Tensor:
+    """Of each point's law. `offset` is the error of each frame's log background."""
+    scores = _quantile_score(logs - found.centre - offset[:, None, None, None], found.total_spread)
+    if isinstance(decoder, RegionDecoder):
+        regions, middle = _regions(logs), logs.new_tensor(decoder.log_bounds.mean(1))[:, None, None]
+        inside = regions.sum(1, keepdim=True)
+        answers = torch.cat([inside, regions[:, 1:]], 1)
+        classes = F.binary_cross_entropy_with_logits(found.odds, answers, reduction="none")
+        errors = logs.abs().clamp(min=1e-3).log() - middle - found.sizes
+        sizes = regions * _quantile_score(errors.abs().clamp(min=1e-3), found.size_spreads)
+        scores = 0.3 * (1 - inside) * scores + sizes.sum(1, keepdim=True)
+        scores = scores + 3 * (classes[:, :1] + inside * classes[:, 1:])
+    areas = logs.new_tensor(decoder.grid.areas)
+    whole = _quantile_score(offset, found.background).mean()
+    return scores.mean((0, 1, 2)) @ areas / areas.sum() + 0.1 * whole
+
+
+@lru_cache(4)
+def _cells(grid: PolarGrid) -> tuple[np.ndarray, np.ndarray]:
+    """Sums over sectors (rows) and over bands (columns), at four scales each."""
+
+    def parts(size: int, counts: tuple[int, ...]) -> np.ndarray:
+        return np.concatenate(
+            [(np.arange(size) * n // size == np.arange(n)[:, None]) / n**0.65 for n in counts]
+        )
+
+    return parts(grid.angles, (1, 4, 12, 32)), (parts(grid.rings, (1, 2, 5, 13)) * grid.areas).T
+
+
+def _roughness(fields: Tensor) -> Tensor:
+    """The variation over one ring's width, summed over channels; for regions, their outlines."""
+    angles, rings = fields.shape[-2:]
+    across, along = F.pad(fields.diff(dim=-1), (1, 0)), fields - fields.roll(1, -2)
+    aspect = angles / (2 * np.pi * torch.arange(rings).to(fields).clamp(min=1))
+    return (across.abs() + along.abs() * aspect).sum(-3, keepdim=True)
+
+
+def _bodies(decoder: Decoder, found: Marginals, latent: Tensor) -> Tensor:
+    """Of each draw: log γ less its centre, and then where it is resistive and conductive."""
+    fields = found.displaced(latent)
+    if not isinstance(decoder, RegionDecoder):
+        return fields - found.centre[:, None]
+    inside, conductive = (fields[:, :, :2] / _EDGE).sigmoid().split(1, 2)
+    regions = inside * torch.cat([1 - conductive, conductive], 2)
+    least, greatest = fields.new_tensor(decoder.log_bounds.T)[..., None, None]
+    sizes = (fields[:, :, 2:] + (least + greatest) / 2).clamp(least, greatest).exp()
+    return torch.cat([(regions * sizes).diff(dim=2), regions], 2)
+
+
+def draw_score(decoder: Decoder, found: Marginals, latent: Tensor, logs: Tensor) -> Tensor:
+    """The continuous ranked probability score of draws' integrals over parts of every size."""
+    draws, truth = _bodies(decoder, found, latent), (logs - found.centre)[:, None]
+    if isinstance(decoder, RegionDecoder):
+        truth = torch.cat([truth, _regions(logs)[:, None]], 2)
+    sectors, bands = map(logs.new_tensor, _cells(decoder.grid))
+
+    def integrals(fields: Tensor) -> Tensor:
+        parts = fields @ bands, _roughness(fields[:, :, -2:]) @ bands
+        return sectors @ torch.cat(parts, 2)
+
+    errors = integrals(draws) - integrals(truth)
+    apart = (errors - errors.roll(1, 1)).abs()  # With three draws, these are all the pairs.
+    scores = (errors.abs() - apart / 2).mean(1).sum((2, 3))
+    # Each frame counts alike. Weights that depended on the draws or the truth would bias them.
+    extremes = _bodies(decoder, found, logs.new_tensor([-1, 1]).view(1, 2, 1, 1, 1))
+    widths = extremes.diff(dim=1).abs().sum((1, 3)) @ logs.new_tensor(decoder.grid.areas)
+    outlines = widths[:, -2:].sum(1, keepdim=True) / _ROUGHNESS
+    widths = torch.cat(
+        [widths[:, :1], widths[:, 1:].sum(1, keepdim=True).expand_as(widths[:, 1:]), outlines], 1
+    )
+    return (scores / (widths + 0.1 * widths.mean(0) + 1e-4)).sum(1).mean() / 4
+
+
+def _fit(
+    model: Model, examples: Examples, schedule: Schedule, seed: int, progress: Progress
+) -> tuple[Uncertainty, int]:
+    device, decoder = model.network.synthesis.device, model.decoder
+    uncertainty = seeded(lambda: Uncertainty(model.network.shape, decoder, gain_profiles()), seed)
+    uncertainty.to(device)
+
+    def loss(step: int) -> Tensor:
+        encoding, truth = joined(examples(step))
+        with torch.no_grad():
+            output = model.apply(encoding.spectrum, encoding.context)
+        logs, offset = (
+            output.new_tensor(truth[:, None]),
+            output.new_tensor(encoding.background).log(),
+        )
+        found = uncertainty.calibrator(output, encoding)
+        some = slice(step % 2, None, 2 if decoder.channels > 1 else 1)
+        part = found.take(some)
+        shape = len(part.summary), _DRAWS, uncertainty.flow.channels, SPACE.size
+        noise = logs.new_tensor(generator(seed, "latents", step).standard_normal(shape, np.float32))
+        # The laws of single points are left to their own score, which is far less noisy.
+        fixed = Marginals(**{name: array.detach() for name, array in vars(part).items()})
+        joint = draw_score(decoder, fixed, uncertainty.flow(noise, part), logs[some])
+        return marginal_score(decoder, found, logs, offset) + joint
+
+    def told(stage: str, done: float) -> None:
+        progress("calibrating", done)
+
+    # Under `torchrun` all ranks take the whole of this small batch.
+    steps, _ = fit(uncertainty, loss, replace(schedule, rate=RATE), checkpoint=None, progress=told)
+    uncertainty.eval().cpu().zero_grad()
+    return uncertainty, steps
+
+
+def with_error_bars(
+    model: Model,
+    bodies: Bodies,
+    instrument: Instrument | None,
+    schedule: Schedule,
+    *,
+    seed: int = 0,
+    noise: float | None = None,
+    among: Sequence[Bodies] = (),
+    progress: Progress,
+) -> Model:
+    """The model with error bars and a watch, fitted to bodies that its network has not seen.
+
+    Args:
+        noise: The one level that it serves, if there is one.
+        among: The bodies of each prior that it is to be told from, with `bodies` among them.
+    """
+    make = partial(examples_for, model, instrument=instrument, seed=seed + 1, noise=noise)
+    uncertainty, steps = _fit(model, make(bodies, batch=BATCH), schedule, seed, progress)
+    priors, count = among or [bodies], int(np.clip(4 * steps, 64, 6000))
+    traits = [
+        observe(
+            model,
+            make(some, batch=_CHECKED, clean=True),
+            count // (1 if some is bodies else 3),
+            progress,
+        )
+        for some in priors
+    ]
+    record = {"calibration": {"bodies": len(bodies.logs), "steps": steps}}
+    watch = fit_watch(traits, priors.index(bodies))
+    return replace(model, uncertainty=uncertainty, watch=watch, training=model.training | record)
