@@ -53,7 +53,8 @@ def test_electrode_data_is_extended_between_round_samples():
         instrument=instrument, voltages=voltages, reference=ring.homogeneous * ring.norms
     )
     found = ExtensionReconstructor(data, images[:2], median=False, pixels=64)(voltages)
-    assert found.change[0, 32, 32] == pytest.approx(0.5, abs=0.2)
+    # The closed form of the first mode puts the data 73% of the way from 0.25 to 4.
+    assert 1 + found.change[0, 32, 32] == pytest.approx(0.25 * 16**0.73, rel=0.1)
 
 
 @pytest.mark.parametrize("prior", ["shape", "lognormal"])

@@ -128,7 +128,7 @@ def operator_norm(matrix: np.ndarray, source: float, target: float) -> np.ndarra
         1.4142
     """
     weights = np.sqrt(1.0 + frequencies(_check_matrices(matrix)) ** 2)
-    return np.linalg.matrix_norm(weights[:, None] ** target * matrix / weights**source, ord=2)
+    return np.linalg.svdvals(weights[:, None] ** target * matrix / weights**source)[..., 0]
 
 
 def smoothed_ntd(ntd: np.ndarray, eigenvalues: np.ndarray, order: float) -> np.ndarray:

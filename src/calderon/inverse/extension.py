@@ -17,7 +17,8 @@ def _least_on_simplex(linear: np.ndarray, table: np.ndarray) -> np.ndarray:
     An active-set method: the most promising sample joins, and those that it displaces leave.
     """
     scale = table.max() or 1.0
-    support, shares = np.array([linear.argmin()]), np.ones(1)
+    support = np.array([linear.argmin()])
+    shares: np.ndarray = np.ones(1)
     for _ in range(10 * len(linear)):
         slopes = linear - shares @ table[support]
         level, slopes[support] = shares @ slopes[support], np.inf

@@ -23,6 +23,8 @@ from calderon.inverse.ntd_encoder import LEAST_NOISE, NtdEncoder
 from calderon.inverse.ring_encoder import RingEncoder, TooFewValuesError
 from calderon.inverse.spectrum import ENTRIES, MODES, basis_matrices, by_frequency
 from calderon.inverse.wiener import Encoding
+from calderon.runtime.errors import InputError
+from calderon.runtime.threads import serial_blas
 
 _REACH = 0.9
 _CHANNELS = 16
@@ -186,6 +188,10 @@ class FrameReconstructor:
     name: str
 
     def __init__(self, data: Measurement, *, pixels: int, check: bool) -> None:
+        if not isinstance(data, NtdData | ElectrodeData) or (
+            isinstance(data, ElectrodeData) and data.instrument.body is not None
+        ):
+            raise InputError(f"The method {self.name} images a disk alone. Use another method.")
         self._data, self._pixels, self._check = data, pixels, check
         probes = spaced(data.ntd if isinstance(data, NtdData) else data.voltages, 4)
         if isinstance(data, ElectrodeData):
@@ -234,16 +240,15 @@ class FrameReconstructor:
         """Matrices (frames, 2J, 2J), or volts (frames, values) → images; NaN where unusable."""
         images = np.full((len(frames), self._pixels, self._pixels), np.nan, np.float32)
         background, misfit, noise = np.full((3, len(frames)), np.nan)
-        for index, frame in enumerate(map(self.frame, frames)):
-            if frame:
-                picture = self.picture(frame)
-                images[index] = picture.image(self._pixels)
-                background[index], noise[index] = (
-                    frame.encoding.background[0],
-                    frame.encoding.noise[0],
-                )
-                if self._check:
-                    misfit[index] = frame.misfit(picture)
+        with serial_blas():  # The matrices are small.
+            for index, frame in enumerate(map(self.frame, frames)):
+                if frame:
+                    picture = self.picture(frame)
+                    images[index] = picture.image(self._pixels)
+                    background[index] = frame.encoding.background[0]
+                    noise[index] = frame.encoding.noise[0]
+                    if self._check:
+                        misfit[index] = frame.misfit(picture)
         labels = _labels(np.log(images), 1e-3 if self.living else _FAINTEST)
         instrument, difference, level = None, False, 1.0
         if isinstance(self._data, ElectrodeData):

@@ -18,7 +18,7 @@ from calderon.geometry.grids import PolarGrid
 from calderon.inverse.dbar.scattering import RADIUS_RANGE, dtn_change, from_dtn_change
 from calderon.inverse.frames import Picture
 from calderon.runtime.errors import InputError
-from calderon.runtime.threads import batches
+from calderon.runtime.threads import batches, serial_blas
 
 _TOLERANCE = 2e-4
 _MOST_STEPS = 60
@@ -145,7 +145,8 @@ class DbarEquation:
     def at(self, z: np.ndarray) -> np.ndarray:
         """The conductivity at points x + iy of the disk, each from a solution of its own."""
         points = np.asarray(z, complex).ravel()
-        roots = [self._solve(points[part]) for part in batches(len(points), _AT_ONCE)]
+        with serial_blas():
+            roots = [self._solve(points[part]) for part in batches(len(points), _AT_ONCE)]
         return np.abs(np.concatenate(roots)).reshape(np.shape(z)) ** 2
 
     def _series(self, rings: int) -> np.ndarray:
