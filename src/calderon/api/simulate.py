@@ -94,7 +94,8 @@ def _deliver(
     output: Path | None,
     progress: Progress,
 ) -> Simulation:
-    header, size = simulator.header(images.shape), frames_in(2**22, images.shape[1:], 64)
+    budget = 2**20 if len(images.shape) == 4 else 2**22  # A voxel takes far longer than a pixel.
+    header, size = simulator.header(images.shape), frames_in(budget, images.shape[1:], 64)
     size -= size % _BATCH * (size > _BATCH)
 
     def parts() -> Iterator[Arrays]:

@@ -91,6 +91,8 @@ class Cluster:
 @contextmanager
 def connected(address: str) -> Iterator[Cluster]:
     """Connect to a scheduler, or refuse in one line. Dask's own log is quiet meanwhile."""
+    if not address.strip():
+        raise ClusterError("The scheduler's address is empty. Give one such as tcp://HOST:8786.")
     try:
         import dask
         from distributed import Client

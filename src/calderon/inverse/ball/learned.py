@@ -47,7 +47,7 @@ def _volumes(values: list[np.ndarray], pixels: int) -> np.ndarray:
 
 def _label(logs: np.ndarray, belief: Belief) -> np.ndarray:
     if belief.graded > 0.5:
-        least = max(label_threshold(np.abs(logs).max()), _FAINTEST_OBJECT)
+        least = label_threshold(np.abs(logs).max(keepdims=True)).clip(_FAINTEST_OBJECT)
         low, high = logs < -least, logs > least
     else:
         low, high = (belief.odds > belief.odds[::-1].clip(0)) & (belief.sizes > _FAINTEST_OBJECT)
