@@ -1,6 +1,7 @@
 """The electrode model on meshes, beside pyEIT in two dimensions and scikit-fem + SciPy in three.
 
-Both sides get the same mesh and one core, and must agree. `--cores` lets both use all cores.
+Both sides get the same mesh and must agree. Times are those of the CPU on one thread; with
+`--cores`, they are those of the clock on all threads.
 """
 
 import sys
@@ -9,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import skfem
-from measure import best_seconds, report
+from measure import report
 from pyeit.eit import protocol as their_protocol
 from pyeit.eit.fem import EITForward
 from pyeit.mesh import PyEITMesh
@@ -24,15 +25,20 @@ from calderon.geometry.instrument import Protocol
 from calderon.geometry.mesh import ElectrodeMesh
 
 THREADS = None if "--cores" in sys.argv else 1
+CLOCK = time.process_time if THREADS else time.perf_counter
 PROTOCOL, BATCH = Protocol.pairs(16), 32
 rng = np.random.default_rng(0)
 threadpool_limits(THREADS)
 
 
 def once(work):
-    start = time.perf_counter()
+    start = CLOCK()
     outcome = work()
-    return time.perf_counter() - start, outcome
+    return CLOCK() - start, outcome
+
+
+def best_seconds(work, repeats=5):
+    return min(once(work)[0] for _ in range(repeats + 1))
 
 
 def compare(what, theirs, ours, target):
@@ -77,7 +83,7 @@ def beside_pyeit(cells):
     agree(solve(model)[0], expected)
     first = best_seconds(lambda: solve(BodyModel(mesh)), 3)
     compare("first call on a new mesh", min(seconds for seconds, _ in firsts), first, 1)
-    slow = min(once(lambda: peer.solve_eit(bodies[1]))[0] for _ in range(repeats))
+    slow = best_seconds(lambda: peer.solve_eit(bodies[1]), repeats - 1)
     compare("one solve", slow, best_seconds(lambda: solve(model), 9), 10)
     compare("each of a batch", slow, best_seconds(lambda: solve(model, BATCH), 3) / BATCH, 30)
     quick = best_seconds(lambda: linearize().jacobian())

@@ -158,6 +158,16 @@ def test_point_electrodes_see_the_disks_closed_form(points):
     assert [0, 0, 1, -1] @ impedance @ [1, -1, 0, 0] == pytest.approx(expected, rel=2e-3)
 
 
+def test_extreme_objects_are_solved_to_their_limit_or_refused():
+    model = BodyModel(round_body(2, 4)[0])
+    inside = np.hypot(*model.mesh.centres.T)[None] < 0.4
+    for strong, stronger in (1e-7, 1e-30), (1e6, 1e9):
+        found = (model.impedance(np.where(inside, value, 1)) for value in (strong, stronger))
+        np.testing.assert_allclose(*found, atol=1e-5)
+    with pytest.raises(InputError, match="too far apart"):
+        model.impedance(np.where(inside, 1e13, 1))
+
+
 SQUARE = ElectrodeMesh([[0, 0], [1, 0], [1, 1], [0, 1]], [[0, 1, 2], [0, 2, 3]], ([[0, 3]], [[1]]))
 
 

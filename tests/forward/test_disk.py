@@ -5,7 +5,7 @@ import torch
 from skfem.helpers import dot, grad
 
 from calderon import InputError
-from calderon.forward.disk import DiskSolver, disk_solver
+from calderon.forward.disk import DiskSolver, disk_ntd, disk_solver
 from calderon.geometry import fourier
 from calderon.geometry.grids import pixel_points, pixel_radii
 from calderon.priors.fields import shape, three_phase
@@ -133,3 +133,13 @@ def test_one_impossible_pixel_is_named(value):
     image[0, 100, 31] = value
     with pytest.raises(InputError, match="row 100, column 31"):
         DiskSolver(16, 2)(image)
+
+
+@pytest.mark.parametrize(("inner", "precision"), [(3, np.float32), (1e4, np.float64)])
+def test_one_call_picks_the_precision_and_checks_the_images(inner, precision):
+    images = np.pad(np.full((1, 4, 4), float(inner)), [(0, 0), (6, 6), (6, 6)], constant_values=1)
+    found = disk_ntd(images, 16, 2)
+    assert found.dtype == precision
+    np.testing.assert_allclose(found, DiskSolver(16, 2)(images), atol=1e-5)
+    with pytest.raises(InputError, match="row 6, column 6"):
+        disk_ntd(2 - images, 16, 2)

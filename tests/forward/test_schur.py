@@ -9,6 +9,7 @@ from scipy.spatial import Delaunay
 from skfem.helpers import dot, grad
 
 from calderon import InputError
+from calderon.forward import schur
 from calderon.forward.schur import SchurSolver
 from calderon.geometry.mesh import simplex_mesh, square_mesh
 
@@ -20,7 +21,9 @@ def by_scikit_fem(nodes, cells, conductivity, ports, ground):
         else (skfem.MeshTet, skfem.ElementTetP1)
     )
     basis = skfem.Basis(kind(nodes.T.copy(), cells.T.copy()), element())
-    form = skfem.BilinearForm(lambda u, v, w: conductivity[:, None] * dot(grad(u), grad(v)))
+    form = skfem.BilinearForm(
+        lambda u, v, w: conductivity[:, None] * dot(grad(u), grad(v)), conductivity.dtype
+    )
     free = np.arange(len(nodes)) != ground
     stiffness = form.assemble(basis)[free][:, free]
     return ports[free].T @ spsolve(stiffness, ports[free]).reshape(free.sum(), -1)
@@ -86,6 +89,7 @@ def test_threads_that_share_one_sample_change_nothing():
     ports = sparse.eye_array(len(mesh.nodes), format="csc")[:, rim[::40]]
     conductivity = np.exp(np.random.default_rng(0).normal(size=(1, len(mesh.cells))))
     solver = SchurSolver(mesh, ports)
+    assert solver.plan(in_lanes=False).operations > schur._WORTH_SHARING
     alone = solver.fields(conductivity, threads=1)
     np.testing.assert_allclose(ports.T @ alone.potentials[0], alone.matrices[0], atol=1e-10)
     for threads in 2, 7:
@@ -100,3 +104,17 @@ def test_a_solid_is_cut_by_separators_no_larger_than_a_plane_of_its_nodes():
     nodes = (grid.p.T + np.random.default_rng(0).uniform(0.7, 1.3, grid.p.T.shape)) ** 2
     solver = SchurSolver(simplex_mesh(nodes, grid.t.T), np.eye(len(nodes), 1))
     assert solver.plan(in_lanes=False).fronts[-1, 1] <= 14**2
+
+
+@pytest.mark.parametrize("phase", [0, 1.2j])
+def test_fronts_large_enough_for_blas_agree_with_scikit_fem(phase):
+    rng = np.random.default_rng(0)
+    nodes, ports = rng.random((1500, 3)), rng.normal(size=(1500, 200))
+    cells = Delaunay(nodes).simplices
+    conductivity = np.exp(rng.normal(size=len(cells)) + phase * rng.uniform(-1, 1, len(cells)))
+    expected = by_scikit_fem(nodes, cells, conductivity, ports, 0)
+
+    fields = SchurSolver(simplex_mesh(nodes, cells), ports, ground=0).fields(conductivity[None])
+
+    for found in fields.matrices[0], ports.T @ fields.potentials[0]:
+        np.testing.assert_allclose(found, expected, atol=1e-9 * np.abs(expected).max())

@@ -19,7 +19,7 @@ from calderon.geometry.instrument import MAX_ELECTRODES, Protocol
 from calderon.geometry.mesh import ElectrodeMesh, Mesh, simplex_mesh, simplex_sizes
 from calderon.runtime.errors import InputError
 
-MAX_CELLS = 4_000_000
+MAX_CELLS, MAX_CONTRAST = 4_000_000, 1e10
 
 _LEAST_CONTACT = 1e-7
 """In cell widths over conductivity. Anything less is a perfect contact, but for its rounding."""
@@ -97,12 +97,18 @@ class BodyModel:
             stiffness=np.r_[body.stiffness, areas[:, None, None] * layer],
         )
         ports = np.ones(len(terminals)), (terminals, np.arange(len(terminals)))
-        self.schur = SchurSolver(whole, sparse.coo_array(ports, (len(whole.nodes), len(terminals))))
+        # A ground in the middle could lie in an insulator, and leave the body all but floating.
+        self.schur = SchurSolver(
+            whole,
+            sparse.coo_array(ports, (len(whole.nodes), len(terminals))),
+            ground=mesh.electrodes[0][0, 0],
+        )
         _check_connected(self.schur)
         self._widths = areas ** (1 / (d - 1))
         cell_at = np.empty(len(mesh.nodes), int)
         cell_at[mesh.cells] = np.arange(self.n_cells)[:, None]
         self._behind = cell_at[facets[:, 0]]
+        self._at_electrodes = cell_at[[facets[0, 0] for facets in mesh.electrodes]]
 
     def _coefficients(self, conductivity: np.ndarray, contact: ArrayLike) -> np.ndarray:
         """The conductivities of the cells, then the admittances of the facets."""
@@ -121,6 +127,16 @@ class BodyModel:
             least = _LEAST_CONTACT * self._widths / np.abs(conductivity[:, self._behind])
             return np.hstack([conductivity, 1 / (contact + (least - contact.real).clip(0))])
 
+    def _check_contrast(self, coefficients: np.ndarray, matrices: np.ndarray) -> None:
+        """The rounding of a floating conductor leaks current, in proportion to its contrast."""
+        sizes = np.abs(coefficients[:, : self.n_cells])
+        background = np.sort(sizes[:, self._at_electrodes])[:, self.n_electrodes // 2]
+        if (sizes.max(1) > MAX_CONTRAST * background).any() or not np.isfinite(matrices).all():
+            raise InputError(
+                f"Conductivities from {sizes.min():g} to {sizes.max():g} are too far apart. "
+                "Give metal a million times the background, and an insulator a millionth."
+            )
+
     def check_protocol(self, protocol: Protocol) -> None:
         if protocol.currents.shape[1] != self.n_electrodes:
             raise InputError(
@@ -137,7 +153,9 @@ class BodyModel:
         """
         coefficients = self._coefficients(conductivity, contact)
         solve = self.schur if len(coefficients) >= self.schur.lanes else self.schur.singly
-        return centred(solve(coefficients, threads=threads))
+        matrices = solve(coefficients, threads=threads)
+        self._check_contrast(coefficients, matrices)
+        return centred(matrices)
 
     def linearize(
         self,
@@ -151,6 +169,7 @@ class BodyModel:
         self.check_protocol(protocol)
         coefficients = self._coefficients(conductivity, contact)
         fields = self.schur.fields(coefficients, threads=threads)
+        self._check_contrast(coefficients, fields.matrices)
         return BodyLinearization(self, protocol, fields, -(coefficients[:, self.n_cells :] ** 2))
 
 

@@ -6,6 +6,7 @@ The change is -Uᵀ δK U. It is analytic in a complex admittivity, and nothing 
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
+from typing import TypeAlias
 
 import numba
 import numpy as np
@@ -17,7 +18,7 @@ from calderon.geometry.mesh import Mesh
 from calderon.runtime.errors import InputError
 from calderon.runtime.threads import batches, serial_blas, spread
 
-Basis = np.ndarray | sparse.sparray
+Basis: TypeAlias = np.ndarray | sparse.sparray
 """The change of each cell's conductivity with each parameter, shape (cells, parameters)."""
 
 Patterns = tuple[np.ndarray, np.ndarray]
@@ -194,7 +195,8 @@ class Fields:
             )
 
         def block_of(task: tuple[int, slice]) -> np.ndarray:
-            return fill(*task, np.empty((n_values, len(corners[task[1]])), dtype), 0)
+            sample, part = task
+            return fill(sample, part, np.empty((n_values, part.stop - part.start), dtype), 0)
 
         kind = np.result_type(dtype, "F" if np.iscomplexobj(basis) else "f")
         out = np.zeros((len(potentials), width + 1, n_values), kind)

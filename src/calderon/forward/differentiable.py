@@ -35,7 +35,7 @@ class _Linearized(torch.autograd.Function):
         return _like(value, inputs[0])
 
     @staticmethod
-    def jvp(context: Any, _value: None, _at: None, *changes: Tensor) -> Tensor:  # type: ignore[override]
+    def jvp(context: Any, _value: None, _at: None, *changes: Tensor) -> Tensor:
         return _like(context.at.jvp(*map(_array, changes)), changes[0])
 
     @staticmethod

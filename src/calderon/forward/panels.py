@@ -183,6 +183,7 @@ class PanelKernel:
             _factorize(start, stop, plan.fronts, *entries, *panels, *stacks, *blas)
 
         def substitute(start: int, stop: int) -> None:
+            assert solution is not None
             work = np.zeros(self._work, self._factor.dtype)
             _substitute(start, stop, plan.fronts, plan.unknowns, *panels, solution, work, *blas)
 

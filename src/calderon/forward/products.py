@@ -40,8 +40,12 @@ def _lanes(pointer: Any) -> Lanes:
     return Lanes(getattr(pointer.dtype, "underlying_float", pointer.dtype))
 
 
+def _integers(numbers: list[int]) -> Any:
+    return ir.VectorType(cgutils.int32_t, len(numbers))(numbers)
+
+
 def _picked(builder: Any, one: Any, other: Any, lanes: list[int]) -> Any:
-    return builder.shuffle_vector(one, other, ir.VectorType(cgutils.int32_t, len(lanes))(lanes))
+    return builder.shuffle_vector(one, other, _integers(lanes))
 
 
 def _everywhere(builder: Any, number: Any, count: int) -> Any:
@@ -96,9 +100,7 @@ def _deduct(typing: Any, pointer: Any, amounts: Any, count: Any, fresh: Any) -> 
         address = builder.bitcast(arguments[0], vector.as_pointer())
         old = builder.load(address, align=1)
         new = builder.fsub(builder.select(arguments[3], vector(None), old), arguments[1])
-        numbers = ir.VectorType(cgutils.int32_t, vector.count)(
-            [lane // share for lane in range(vector.count)]
-        )
+        numbers = _integers([lane // share for lane in range(vector.count)])
         within = builder.icmp_signed("<", numbers, _everywhere(builder, arguments[2], vector.count))
         builder.store(builder.select(within, new, old), address, align=1)
 
@@ -130,25 +132,8 @@ def subtract_product(
         if gram:
             fortran(blas[1], (_L, _N, rows, depth, numbers, left, stride, zero, out, step))
         else:
-            turn = _N if plain else _T
-            fortran(
-                blas[0],
-                (
-                    _N,
-                    turn,
-                    columns,
-                    rows,
-                    depth,
-                    numbers,
-                    right,
-                    step,
-                    left,
-                    stride,
-                    one,
-                    out,
-                    step,
-                ),
-            )
+            sizes = _N, _N if plain else _T, columns, rows, depth
+            fortran(blas[0], (*sizes, numbers, right, step, left, stride, one, out, step))
         return
     down, across = (stride, 1) if plain else (1, stride)
     right_step = stride if gram else step

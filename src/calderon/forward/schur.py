@@ -18,7 +18,7 @@ from calderon.runtime.errors import InputError
 from calderon.runtime.threads import batches, spread, thread_count
 
 _LANES_LEAF, _PANELS_LEAF = 12, 24
-"""Nodes in the smallest fronts. A call to BLAS needs more work to be worth making."""
+"""Nodes in the smallest fronts. Vectors that run along the rows need longer rows."""
 
 _WIDEST_IN_LANES = 600
 """Of a cross-section's nodes and the ports together. Wider fronts in lanes overflow the cache."""
