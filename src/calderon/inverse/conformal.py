@@ -6,26 +6,30 @@ was. Only the electrodes move, so a wrong outline is no more than misplaced elec
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
-from calderon.data.image import Frameset
+from calderon.data.image import PER_FRAME, Frameset
 from calderon.forward.ring import Ring
 from calderon.geometry.disk_map import disk_map
 from calderon.geometry.instrument import Electrodes, Instrument
 from calderon.geometry.raster import canvas_of
 from calderon.geometry.transport import pushing
 from calderon.inverse.calibration import UNSEEN_CONTACT, trusted_values
-from calderon.inverse.ring_encoder import LEAST_VALUES
+from calderon.inverse.ring_encoder import LEAST_VALUES, ntd_changes
+from calderon.inverse.spectrum import MODES
 from calderon.runtime.errors import InputError
 
 _USUAL_SLIP = 0.04  # Radians on the disk.
-_EXPLAINED = 0.5  # The share of a reference's misfit that moving the electrodes may leave.
+_EXPLAINED = 0.5  # The share of a frame's misfit that moving the electrodes may leave.
 
 
-def _located(ring: Ring, frame: np.ndarray) -> Electrodes:
-    """The electrodes where a reference shows them, unless something else spoils it more."""
+def _located(ring: Ring, frame: np.ndarray, change: np.ndarray) -> Electrodes:
+    """The electrodes where a frame shows them, unless something else spoils it more.
+
+    `change` is R(γ) - R(1) of the body that it was measured on.
+    """
     used, nominal = trusted_values(ring.protocol, np.isfinite(frame)), ring.electrodes
     if used.sum() < max(LEAST_VALUES, 3 * nominal.count) or ring.protocol.on_driven[used].any():
         return nominal
@@ -34,7 +38,8 @@ def _located(ring: Ring, frame: np.ndarray) -> Electrodes:
     values = frame[used] / ring.norms[used] * weights
     shifts, room, misfits = np.zeros(nominal.count), 0.45 * nominal.gaps, []
     for _ in range(5):
-        model = ring.homogeneous[used] * weights
+        model = ring.values(ring.response.impedance + ring.response.impedance_change(change))
+        model = model[used] * weights
         residual = values * (model @ model) / (values @ model) - model
         misfits.append(np.sqrt(np.mean(residual**2)))
         effects = ring.position_effects[:, used] * weights
@@ -48,10 +53,13 @@ def _located(ring: Ring, frame: np.ndarray) -> Electrodes:
     return ring.electrodes if misfits[-1] < _EXPLAINED * misfits[0] else nominal
 
 
-def on_disk(instrument: Instrument, reference: np.ndarray | None = None) -> Instrument:
+def on_disk(
+    instrument: Instrument, frame: np.ndarray | None = None, image: np.ndarray | None = None
+) -> Instrument:
     """The ring that measures on the conformal disk what the instrument does on its body.
 
-    The frame of a homogeneous `reference` corrects the places of its electrodes.
+    A `frame` corrects the places of its electrodes: that of a homogeneous reference, or any other
+    together with a first `image` of it on that disk.
     """
     if instrument.body is None:
         return instrument
@@ -61,8 +69,11 @@ def on_disk(instrument: Instrument, reference: np.ndarray | None = None) -> Inst
             f"{instrument.name} is not. Reconstruct with the method gauss-newton, tv or greit."
         )
     electrodes = disk_map(instrument.body.outline).electrodes
-    if reference is not None:
-        electrodes = _located(Ring(electrodes, instrument.protocol, UNSEEN_CONTACT), reference)
+    if frame is not None:
+        change = np.zeros((2 * MODES, 2 * MODES))
+        if image is not None:
+            change += ntd_changes(image[None] / image[0, 0])[0]
+        electrodes = _located(Ring(electrodes, instrument.protocol, UNSEEN_CONTACT), frame, change)
     return replace(instrument, electrodes=electrodes, body=None)
 
 
@@ -73,19 +84,23 @@ def on_body(
     if instrument.body is None:
         return reconstructor
 
-    def reconstruct(frames: np.ndarray) -> Frameset:
-        images = reconstructor(frames)
-        pixels = images.conductivity.shape[-1]
+    def carried(images: np.ndarray) -> np.ndarray:
+        pixels = images.shape[-1]
         smoothly, nearest = pushing(instrument, pixels)
-        carried: dict[str, Any] = {
-            name: (smoothly if array.dtype.kind == "f" else nearest)(
-                array.reshape(-1, pixels, pixels)
-            ).reshape(array.shape)
-            for name, array in images.per_frame().items()
-            if array.ndim > 2 and array.size
-        }
-        return replace(
-            images, canvas=canvas_of(instrument, pixels), instrument=instrument, **carried
-        )
+        carry = smoothly if images.dtype.kind == "f" else nearest
+        return carry(images.reshape(-1, pixels, pixels)).reshape(images.shape)
+
+    def when_asked(make: Callable[[], np.ndarray]) -> np.ndarray:
+        return carried(make())
+
+    def reconstruct(frames: np.ndarray) -> Frameset:
+        fields = dict(vars(reconstructor(frames)))
+        for name in PER_FRAME:
+            if callable(field := fields[name]):
+                fields[name] = partial(when_asked, field)
+            elif field is not None and field.ndim > 2 and field.size:
+                fields[name] = carried(field)
+        canvas = canvas_of(instrument, fields["conductivity"].shape[-1])
+        return Frameset(**fields | {"canvas": canvas, "instrument": instrument})
 
     return reconstruct

@@ -1,10 +1,14 @@
 """From any subset of a ring's calibrated values to the network's input."""
 
+from dataclasses import replace
+
 import numpy as np
 from scipy import sparse
 from scipy.linalg import orth
 
+from calderon.forward.disk import disk_solver
 from calderon.forward.ring import Ring
+from calderon.geometry.fourier import unit_ntd
 from calderon.inverse.spectrum import MODES
 from calderon.inverse.wiener import Encoding, Wiener
 from calderon.runtime.errors import InputError
@@ -13,6 +17,7 @@ LEAST_VALUES = 12
 _MODEL_ERROR = 0.01  # Share of the signal that is not trusted, however quiet the device.
 _LEAST_DEVIATION = 1e-5
 _WEAKEST = 2e-4
+_UNEXPLAINED = 0.1  # Of a body's signal, once its image is simulated.
 
 
 class TooFewValuesError(InputError):
@@ -23,6 +28,11 @@ class TooFewValuesError(InputError):
             f"Fewer than {LEAST_VALUES} independent values are left once missing ones and the "
             "instrument's own errors are set aside. Check the electrodes, or give a reference."
         )
+
+
+def ntd_changes(bodies: np.ndarray) -> np.ndarray:
+    """R(γ) - R(1) of images whose background is 1, by a coarse solver."""
+    return disk_solver(48, MODES)(bodies, threads=1) - unit_ntd(MODES).astype(np.float32)
 
 
 def _averaging(ring: Ring, live: np.ndarray, distortion: float) -> sparse.csr_array:
@@ -171,6 +181,15 @@ class RingEncoder:
             deviation=deviation * scale,
             encoder=self,
         )
+
+    def levelled(self, encoding: Encoding, bodies: np.ndarray) -> Encoding:
+        """With the backgrounds fitted again, now that images of background 1 explain most."""
+        simulated = self.ring.values(self.ring.response.impedance_change(ntd_changes(bodies)))
+        residual = encoding.signal - self.whiten(simulated)
+        inside, along = residual @ self._left, residual @ self._drift_outside
+        ratio = encoding.deviation / (_UNEXPLAINED * encoding.amplitude)
+        drift = self._drift_size(inside, along, ratio).clip(-0.3, 0.3)
+        return replace(encoding, background=encoding.background / (1 + drift))
 
     def residual(self, signal: np.ndarray, changes: np.ndarray) -> np.ndarray:
         """What bodies with R(γ) - R(1) = `changes` leave unexplained, at the best background."""
