@@ -58,7 +58,7 @@ def samples(folder):
     calderon.train("shape", output=folder / "polar.model", **tiny)
     calderon.train("shape", architecture="fno", pixels=8, output=folder / "fno.model", **tiny)
     (folder / "ring.toml").write_text(
-        'electrodes = 8\ndirection = "clockwise"\nradius = "14 cm"\nwidth = 0.02\ncurrent = "1 mA"\n'
+        'electrodes = 8\ndirection = "clockwise"\nradius = "14 cm"\nwidth = 0.02\ncurrent = 1e-3\n'
     )
     names = "ntd.npz deflated.npz ntd.h5 tank.h5 ntd.mat v73.mat ntd.pt frames.npy frames.csv"
     found = {name: ((folder / name).read_bytes(), data) for name in names.split()}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from calderon.runtime.errors import InputError
 
 if TYPE_CHECKING:
+    from calderon.api.calibrate import calibrate as calibrate
     from calderon.api.demo import demo as demo
     from calderon.api.evaluate import evaluate as evaluate
     from calderon.api.image import Image as Image
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
     from calderon.api.live import live as live
     from calderon.api.reconstruct import reconstruct as reconstruct
     from calderon.api.reconstruct import stream as stream
+    from calderon.api.sample import sample_posterior as sample_posterior
     from calderon.api.simulate import simulate as simulate
     from calderon.api.study import study as study
     from calderon.api.train import train as train
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Image": "api.image",
+    "calibrate": "api.calibrate",
     "demo": "api.demo",
     "evaluate": "api.evaluate",
     "inspect": "api.inspect",
@@ -33,6 +36,7 @@ _HOMES = {
     "load_model": "inverse.shipped",
     "read": "data.read",
     "reconstruct": "api.reconstruct",
+    "sample_posterior": "api.sample",
     "simulate": "api.simulate",
     "stream": "api.reconstruct",
     "study": "api.study",

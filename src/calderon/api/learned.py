@@ -13,6 +13,7 @@ from calderon.data.measurement import ElectrodeData, Measurement, NtdData
 from calderon.inverse.calibration import calibrate
 from calderon.inverse.conformal import on_body, on_disk
 from calderon.inverse.devices import choose_device, on_device
+from calderon.inverse.guess import check_cells
 from calderon.inverse.learned import Imaging, NtdReconstructor, RingReconstructor
 from calderon.inverse.model import Model
 from calderon.inverse.ring_encoder import TooFewValuesError
@@ -30,13 +31,14 @@ def _placed(models: list[Any], data: Measurement, request: Request) -> list[Any]
     return [on_device(model, choose_device(request.device)) for model in models]
 
 
-def _imaging(request: Request, cells: int) -> Imaging:
-    return Imaging(pixels=request.pixels, cells=cells * request.check)
+def _imaging(request: Request, electrodes: int | None) -> Imaging:
+    cells = check_cells(electrodes) * request.check
+    return Imaging(pixels=request.pixels, cells=cells, samples=request.samples, seed=request.seed)
 
 
 def _of_matrices(data: NtdData, request: Request) -> Prepared:
     models = _placed(candidates(request.model, None), data, request)
-    return Prepared(NtdReconstructor(models, data.n_modes, _imaging(request, 96)))
+    return Prepared(NtdReconstructor(models, data.n_modes, _imaging(request, None)))
 
 
 def _of_voltages(data: ElectrodeData, request: Request) -> Prepared:
@@ -48,11 +50,15 @@ def _of_voltages(data: ElectrodeData, request: Request) -> Prepared:
     calibration = calibrate(
         ring, fullest if data.reference is None else data.reference, absolute=absolute
     )
-    imaging = _imaging(request, 32 if ring.electrodes.count <= 16 else 96)
+    imaging = _imaging(request, ring.electrodes.count)
     models = _placed(candidates(request.model, body, living=calibration.living), data, request)
     first, *others = (RingReconstructor(model, ring, calibration, imaging) for model in models)
     if not first.can_image(fullest):
         raise TooFewValuesError
+    if absolute and body.body:  # A first image helps to find where the electrodes really are.
+        ring = on_disk(body, fullest, first(fullest[None]).conductivity[0])
+        calibration = calibrate(ring, fullest, absolute=True)
+        first, *others = (RingReconstructor(model, ring, calibration, imaging) for model in models)
     if others and (misfit := np.nanmean(first(probes).misfit)) > _GOOD_MISFIT:
         better = np.nanmean(others[0](probes).misfit) < misfit / _CLEARLY_BETTER
         return Prepared(on_body(others[0] if better else first, body))

@@ -3,7 +3,7 @@
 from cyclopts import App, Parameter
 
 from calderon.cli.imaging import demo, inspect, reconstruct
-from calderon.cli.research import evaluate, simulate, study, train
+from calderon.cli.research import calibrate, evaluate, simulate, study, train
 
 app = App(
     name="calderon",
@@ -13,5 +13,5 @@ app = App(
     result_action="return_none",
     suppress_keyboard_interrupt=False,
 )
-for command in demo, reconstruct, inspect, simulate, train, evaluate, study:
+for command in demo, reconstruct, inspect, simulate, train, calibrate, evaluate, study:
     app.command(command)

@@ -3,7 +3,7 @@
 import json as json_text
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -148,6 +148,45 @@ def train(
     if os.environ.get("RANK", "0") == "0":  # Under torchrun, the first process speaks for all.
         steps, count = model.training["steps"], model.training["bodies"]
         print(f"Wrote {output}: {steps} steps on {count} bodies.")
+
+
+def calibrate(
+    *,
+    model: str,
+    prior: str,
+    instrument: str | None = None,
+    among: Annotated[tuple[str, ...], Parameter(consume_multiple=True)] = (),
+    count: Annotated[int | None, Parameter(alias="-n")] = None,
+    steps: int | None = None,
+    seed: int = 0,
+    output: Output,
+) -> None:
+    """Give a trained model new error bars and posterior draws, as train does at its end.
+
+    Args:
+        model: A shipped model or a file.
+        prior: The one that it was trained on: a name, or a file of images that it has not seen.
+        instrument: The one that it was trained for.
+        among: The models that it competes with when none is named, itself included.
+        count: Bodies to calibrate on.
+        steps: Of the flow's training.
+        seed: Of the bodies and the noise.
+        output: The safetensors file to write.
+    """
+    spare_inputs(output, prior, instrument)
+    sizes: dict[str, Any] = {"count": count, "steps": steps}
+    with progress_bar() as progress:
+        calderon.calibrate(
+            model,
+            prior,
+            instrument=instrument,
+            among=among,
+            seed=seed,
+            output=output,
+            progress=progress,
+            **{name: size for name, size in sizes.items() if size is not None},
+        )
+    print(f"Wrote {output}.")
 
 
 def evaluate(
