@@ -1,6 +1,7 @@
 """An instrument's frames on a mesh, as a problem for the classical methods."""
 
 from functools import lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -22,8 +23,8 @@ from calderon.inverse.ring_encoder import LEAST_VALUES, RingEncoder, TooFewValue
 from calderon.runtime.errors import InputError
 
 _MODEL_ERROR = 0.01
-_MOST_GAIN, _MOST_MOVEMENT = 0.1, 0.03
-_DISTORTED = 0.15
+_MOST_GAIN, _MOST_MOVEMENT, _MOST_GROWTH = 0.1, 0.03, 0.3
+_DISTORTED = 0.8
 
 
 @lru_cache(2)
@@ -32,42 +33,50 @@ def _planned(mesh: ElectrodeMesh) -> tuple[BodyModel, Lattice]:
 
 
 def movement_effects(mesh: ElectrodeMesh, potentials: np.ndarray) -> np.ndarray:
-    """How Z changes as each electrode moves along each axis, shape (electrodes, d, L, L).
+    """How Z changes as each electrode moves along each axis, and last as it grows by its own size.
 
     The cells round it are deformed by V, which acts as the conductivity div V - ∇V - ∇Vᵀ.
+
+    Returns:
+        Shape (d + 1, electrodes, L, L).
     """
     count, d = len(mesh.electrodes), mesh.dimension
-    owner, effects = np.full(len(mesh.nodes), -1), np.empty((count, d, count, count))
+    owner, motions = np.full(len(mesh.nodes), -1), np.zeros((len(mesh.nodes), d + 1, d))
     for number, facets in enumerate(mesh.electrodes):
-        owner[facets] = number
-    near = np.flatnonzero(owner[mesh.cells].max(1) >= 0)
+        owner[facets], motions[facets, :d] = number, np.eye(d)
+        motions[facets, d] = mesh.nodes[facets] - mesh.nodes[facets].mean((0, 1))
+    owners = owner[mesh.cells]
+    near = np.flatnonzero(owners.max(1) >= 0)
+    numbers, near = np.divmod(np.unique(owners[near] * len(owners) + near[:, None]), len(owners))
+    near, numbers = near[numbers >= 0], numbers[numbers >= 0]
     cells = mesh.cells[near]
-    gradients = np.linalg.inv(mesh.nodes[cells[:, 1:]] - mesh.nodes[cells[:, :1]])
-    fields, owners = gradients @ (potentials[cells[:, 1:]] - potentials[cells[:, :1]]), owner[cells]
-    for number, effect in enumerate(effects):
-        own = np.flatnonzero((owners == number).any(1))
-        moved, field = (owners[own] == number).astype(float), fields[own]
-        shear = (
-            gradients[own]
-            @ (moved[:, 1:] - moved[:, :1])[..., None]
-            * mesh.volumes[near[own], None, None]
-        )
-        stretch = field.transpose(1, 2, 0) @ (shear * field).sum(1)
-        swell = (
-            shear.repeat(d, 0)[..., 0].T[:, None] * field.reshape(-1, count).T
-        ) @ field.reshape(-1, count)
-        effect[:] = stretch + stretch.mT - swell
-    return effects
+    inverse = np.linalg.inv(mesh.nodes[cells[:, 1:]] - mesh.nodes[cells[:, :1]])
+
+    def gradient(values: np.ndarray) -> np.ndarray:
+        return inverse @ (values[..., 1:, :] - values[..., :1, :])
+
+    fields = gradient(potentials[cells])
+    strain = gradient(
+        motions[cells].transpose(2, 0, 1, 3) * (owners[near] == numbers[:, None])[..., None]
+    )
+    strain = strain + strain.mT - np.trace(strain, 0, 2, 3)[..., None, None] * np.eye(d)
+    flows = (strain * mesh.volumes[near, None, None] @ fields).reshape(d + 1, -1, count)
+    edges, fields = d * np.searchsorted(numbers, np.arange(count + 1)), fields.reshape(-1, count)
+    return np.stack([fields[a:b].T @ flows[:, a:b] for a, b in pairwise(edges)], 1)
 
 
-def _gain_effects(protocol: Protocol, homogeneous: np.ndarray) -> list[np.ndarray]:
+def _gain_effects(protocol: Protocol, impedance: np.ndarray) -> list[np.ndarray]:
+    """How the values move with the gain of each meter, and of each source of current."""
+    homogeneous, count = protocol.voltages(impedance)[:, None], len(impedance)
     meter, drive = protocol.distinct_meters[1], protocol.distinct_currents[1]
-    # Where each value drives every electrode, gains of the currents would swallow the body.
-    return [
-        (channel[:, None] == np.arange(channel.max() + 1)) * homogeneous[:, None]
-        for channel in ((meter,) if protocol.on_driven.all() else (meter, drive))
-        if channel.max() < protocol.currents.shape[1]
+    effects = [
+        (channel[:, None] == np.arange(channel.max() + 1)) * homogeneous
+        for channel in ((meter, drive) if protocol.paired else (meter,))
+        if channel.max() < count
     ]
+    return (
+        effects if protocol.paired else [*effects, protocol.meters @ impedance * protocol.currents]
+    )
 
 
 class ElectrodeProblem(Problem):
@@ -167,17 +176,21 @@ class ElectrodeProblem(Problem):
     ) -> list[Nuisance]:
         kept, pairs = self._pairs.kept, self._pairs.protocol
         moves = pairs.voltages(movement_effects(self._model.mesh, at.potentials[0]))
+        moves = self._pairs.expansion @ moves.mT
         nuisances = [
             Nuisance(self._contact_effects(protocol, at), CONTACT_RANGE[1], free=True),
-            Nuisance(
-                self._pairs.expansion @ moves.reshape(-1, pairs.size).T,
-                _MOST_MOVEMENT * self.lattice.radius,
-            ),
+            Nuisance(np.hstack(moves[:-1]), _MOST_MOVEMENT * self.lattice.radius),
+            Nuisance(moves[-1], _MOST_GROWTH),
             *(
                 Nuisance(gains[kept], _MOST_GAIN)
-                for gains in _gain_effects(protocol, self._homogeneous)
+                for gains in _gain_effects(protocol, at.impedance[0])
             ),
         ]
+        meter = protocol.distinct_meters[1][kept]
+        if meter.max() < len(at.impedance[0]):  # Interference adds alike under every current.
+            nuisances.append(
+                Nuisance(np.eye(meter.max() + 1)[meter], np.abs(self._homogeneous).mean())
+            )
         if errors.leak is not None:
             common = np.c_[protocol.currents, np.abs(protocol.currents).max(1)]
             nuisances.append(Nuisance((common * errors.leak[:, None])[kept], np.inf, free=True))

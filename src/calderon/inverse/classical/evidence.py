@@ -5,8 +5,8 @@ The whitened data d is normal with the covariance C = Σ θ_k G_k. Each variance
 looks like a body, so the noise is never let fall below a share of the signal.
 """
 
-from collections.abc import Sequence
 from copy import copy
+from typing import NamedTuple
 
 import numpy as np
 from scipy.linalg import lapack
@@ -15,117 +15,111 @@ from calderon.inverse.classical.whitening import Whitening
 
 _FAINTEST = 1e-7
 _DRIFT = 0.3**2
-_STRONGEST = 2.0**2
+_TAILS = 2.0  # Degrees of freedom of each nuisance's size: one electrode may be far the worst.
 
 
-def inverse(matrix: np.ndarray) -> np.ndarray:
-    """Of a positive definite matrix."""
-    lower = lapack.dpotri(lapack.dpotrf(matrix.T, lower=1)[0], lower=1, overwrite_c=1)[0]
-    full = lower + lower.T
-    np.fill_diagonal(full, lower.diagonal())
-    return full
+class Signals(NamedTuple):
+    """The covariance of the data under the prior, and its slope by the background's logarithm."""
+
+    gram: np.ndarray
+    background: np.ndarray
+
+
+def _whitener(covariance: np.ndarray) -> np.ndarray:
+    """The lower triangular W with WᵀW = covariance⁻¹."""
+    return lapack.dtrtri(lapack.dpotrf(covariance.T, lower=1)[0], lower=1, overwrite_c=1)[0]
+
+
+def _ratio(seen: np.ndarray | float, expected: np.ndarray | float) -> np.ndarray:
+    return np.clip(seen / (expected + 1e-300), 0.01, 100)
 
 
 class Evidence:
     """The variances of one frame, or of several that share them.
 
     Args:
-        departures: From the homogeneous body, shape (frames, size).
+        signal: The mean square of the departures from the homogeneous body.
         noise: The variance that reciprocity shows.
+        strongest: The largest variance of the body that is believed.
         drifts: Whether the background may differ from 1.
         regularisation: Divides the body's variance, once that is fitted.
 
     Attributes:
-        body: The variance of each part of the prior, and last the background's.
+        body, drift: The variances of the prior's field, and of the background.
+        white: The variance of the noise.
         precision: C⁻¹.
     """
 
     def __init__(
         self,
         whitening: Whitening,
-        departures: np.ndarray,
+        signal: float,
         noise: float,
         *,
+        strongest: float,
         drifts: bool,
         regularisation: float,
     ) -> None:
-        self.whitening, self._regularisation, self._drift = (
-            whitening,
-            regularisation,
-            _DRIFT * drifts,
-        )
-        self.noise = max(noise, whitening.least_noise)
-        self.signal = float(whitening.power(departures).mean()) + self.noise
+        self.whitening, self._regularisation = whitening, regularisation
+        self._noise = max(noise, whitening.least_noise)
+        self.signal, self._strongest = signal + self._noise, strongest
         self._most = np.array([nuisance.most**2 for nuisance in whitening.errors.nuisances])
         powers = np.bincount(whitening.groups, np.square(whitening.nuisances).mean(0)) + 1e-300
         self._least = np.minimum(_FAINTEST * self.signal / powers, self._most)
-        self._nuisances = np.minimum(1e-3 * self.signal / powers, self._most)
-        self.white, self.floor, self.body = self.noise, 0.0, np.empty(0)
+        self._usual = np.minimum(1e-3 * self.signal / powers, self._most)
+        self._nuisances = self._usual[whitening.groups]
+        self.body, self.drift, self.white = 0.0, _DRIFT * drifts, 1e-3 * self.signal
 
     def scatter(self) -> np.ndarray:
         """The covariance of noise and model error."""
-        covariance = self.floor / 2 * self.whitening.coupling
+        covariance = self._floor / 2 * self.whitening.coupling
         covariance.flat[:: len(covariance) + 1] += self.white
         return covariance
 
-    def errors(self) -> np.ndarray:
-        """The covariance of all that is not the body."""
-        scaled = self.whitening.nuisances * np.sqrt(self._nuisances)[self.whitening.groups]
-        return self.scatter() + scaled @ scaled.T
+    def whitener(self) -> np.ndarray:
+        """The matrix that gives all that is not the body the covariance 1."""
+        return _whitener(self._errors)
 
-    def _solve(self, grams: Sequence[np.ndarray]) -> None:
-        self._errors = self.errors()
-        self.precision = inverse(sum(map(np.multiply, grams, self.body), self._errors))
+    def _solve(self, signals: Signals) -> None:
+        scaled = self.whitening.nuisances * np.sqrt(self._nuisances)
+        self._errors = self.scatter() + scaled @ scaled.T
+        covariance = np.outer(self.drift * signals.background, signals.background)
+        covariance += self._errors
+        covariance += self.body * signals.gram
+        whitener = _whitener(covariance)
+        self.precision = whitener.T @ whitener
 
-    def on(self, whitening: Whitening, grams: Sequence[np.ndarray]) -> "Evidence":
+    def on(self, whitening: Whitening, signals: Signals) -> "Evidence":
         """The same variances, for frames that lack other values."""
         if whitening is self.whitening:
             return self
         other = copy(self)
         other.whitening = whitening
-        other._solve(grams)
+        other._solve(signals)
         return other
 
-    def whitener(self) -> np.ndarray:
-        """The matrix that gives `errors` the covariance 1."""
-        return lapack.dtrtri(lapack.dpotrf(self._errors.T, lower=1)[0], lower=1, overwrite_c=1)[0]
+    def _update_nuisances(self, weights: np.ndarray) -> None:
+        directions, groups, own = self.whitening.nuisances, self.whitening.groups, self._nuisances
+        seen = own * np.square(weights @ directions).sum(0)
+        expected = own * (self.precision @ directions * directions).sum(0)
+        factors = _ratio(np.bincount(groups, seen), np.bincount(groups, expected))
+        self._usual = (self._usual * factors).clip(self._least, self._most)
+        sizes = (_TAILS * self._usual[groups] + own * seen) / (_TAILS + expected)
+        self._nuisances = np.minimum(sizes, 10 * self._most[groups])
 
-    def fit(self, grams: Sequence[np.ndarray], data: np.ndarray, floor: float, rounds: int) -> None:
-        """Improve the variances, for the prior's parts and then the background in `grams`.
-
-        Args:
-            data: Shape (frames, size).
-            floor: The variance of model error.
-        """
-        whitening, self.floor = self.whitening, floor
-        least_white = max(self.noise, floor / 2)
-        powers = np.array([gram.diagonal().mean() for gram in grams[:-1]])
-        if not self.body.size:
-            self.body = np.r_[
-                np.minimum(self.signal / powers / len(powers), _STRONGEST), self._drift
-            ]
-            self.white = 0.01 * self.signal
-        else:
-            self.body[:-1] *= self._regularisation
+    def fit(self, signals: Signals, data: np.ndarray, floor: float, rounds: int) -> None:
+        """Improve the variances for `data` (frames, size), with `floor` that of model error."""
+        self._floor, least_white, gram = floor, max(self._noise, floor / 2), signals.gram
+        whole = self.signal / gram.diagonal().mean()
+        self.body = self.body * self._regularisation or min(whole, self._strongest)
         self.white = max(self.white, least_white)
         for _ in range(rounds):
-            self._solve(grams)
-            precision, weights = self.precision, data @ self.precision
-
-            def ratio(seen: np.ndarray, expected: np.ndarray) -> np.ndarray:
-                return (seen / len(data) / (expected + 1e-300)).clip(0.01, 100)
-
-            seen = np.array([np.vdot(weights @ gram, weights) for gram in grams[:-1]])
-            factors = ratio(seen, np.array([np.vdot(precision, gram) for gram in grams[:-1]]))
-            body = np.minimum(
-                np.maximum(self.body[:-1] * factors, _FAINTEST * self.signal / powers), _STRONGEST
-            )
-            directions, groups = whitening.nuisances, whitening.groups
-            seen = np.bincount(groups, np.square(weights @ directions).sum(0))
-            factors = ratio(seen, np.bincount(groups, (precision @ directions * directions).sum(0)))
-            self._nuisances = (self._nuisances * factors).clip(self._least, self._most)
-            factors = ratio(np.square(weights).sum(), precision.trace())
-            self.white = max(float(self.white * factors), least_white)
-            self.body[:-1] = body
-        self.body[:-1] /= self._regularisation
-        self._solve(grams)
+            self._solve(signals)
+            weights = data @ self.precision / len(data) ** 0.5
+            factor = _ratio(np.vdot(weights @ gram, weights), np.vdot(self.precision, gram))
+            self.body = min(max(float(self.body * factor), _FAINTEST * whole), self._strongest)
+            factor = _ratio(np.square(weights).sum(), self.precision.trace())
+            self.white = max(float(self.white * factor), least_white)
+            self._update_nuisances(weights)
+        self.body /= self._regularisation
+        self._solve(signals)

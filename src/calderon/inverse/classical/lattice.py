@@ -14,6 +14,7 @@ from scipy import sparse
 
 _NODES = {2: 44**2, 3: 18**3}
 _MOST_SAMPLES = 16
+_AT_THE_BOUNDARY = 0.5
 
 
 def along(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:
@@ -109,11 +110,20 @@ class Lattice:
         return [(height * bell).astype(np.float32) for bell in bells]
 
     @cached_property
+    def depth(self) -> np.ndarray:
+        """0 at the boundary and beyond it, and nearly 1 from a fifth of the radius inwards."""
+        return (2 * along(self.cover[None].astype(np.float32), self.blur(0.1))[0] - 1).clip(0, 1)
+
+    @cached_property
+    def leeway(self) -> np.ndarray:
+        """How much priors let each node vary: less near the boundary, where model errors gather."""
+        return _AT_THE_BOUNDARY + (1 - _AT_THE_BOUNDARY) * self.depth
+
+    @cached_property
     def rim(self) -> np.ndarray:
         """The nodes of the body's outer layer, where its background is read."""
         inside = self.cover > 0.5 * min(self.cover.max(), 1)
-        depth = along(inside[None].astype(np.float32), self.blur(0.1))[0]
-        return np.flatnonzero(inside & (depth <= np.quantile(depth[inside], 0.35)))
+        return np.flatnonzero(inside & (self.depth <= np.quantile(self.depth[inside], 0.35)))
 
     def to_pixels(self, axes: Sequence[np.ndarray]) -> list[np.ndarray]:
         """Interpolation to the pixels at `axes`, x first, for `along`."""

@@ -1,6 +1,7 @@
 """The classical methods as reconstructors: built once for some data, then called on its frames."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
 
 import numpy as np
@@ -90,6 +91,7 @@ class ClassicalReconstructor:
     ) -> None:
         _check_options(method, iterations, regularisation)
         self._name, self._check, self.notes = method, check, ()
+        self._screens = isinstance(data, ElectrodeData) and len(data) <= _FEW_FRAMES
         problem: Problem
         if isinstance(data, NtdData):
             self.frames, self._instrument = data.ntd, None
@@ -157,6 +159,9 @@ class ClassicalReconstructor:
         """The frames that lack the same values, if enough are left."""
         alike: dict[bytes, list[int]] = {}
         for frame, live in enumerate(np.isfinite(values)):
+            if self._screens:
+                with suppress(TooFewValuesError):
+                    live[self._problem.whitening(live).outliers(values[frame])] = False
             alike.setdefault(live.tobytes(), []).append(frame)
         for live, frames in alike.items():
             try:

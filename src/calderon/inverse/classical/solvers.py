@@ -6,8 +6,8 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from calderon.inverse.classical.evidence import Evidence
-from calderon.inverse.classical.priors import Prior
+from calderon.inverse.classical.evidence import Evidence, Signals
+from calderon.inverse.classical.priors import Matern, Prior
 from calderon.inverse.classical.problem import Problem
 from calderon.inverse.classical.variation import Factors, Variation
 from calderon.inverse.classical.whitening import Whitening
@@ -15,9 +15,13 @@ from calderon.inverse.classical.whitening import Whitening
 MOST_STEPS = 20
 _UNSETTLED = 0.04  # Of the residual: what a linearisation may get wrong, which damps early steps.
 _SMOOTH_STEPS = 4  # Before total variation takes over.
-_TV_WEIGHT = 0.5
-_SETTLED = 0.1
-_BEND, _VENTURES, _GAIN = 0.2, 4, 0.01
+_TV_WEIGHT = 1.5
+_SETTLED = 0.03
+_SLIGHT_GAIN = 0.005
+_BEND = 0.2
+_STRONGEST = 2.0**2, 0.2**2  # Of the log magnitude and of the phase.
+_LONGEST = 3.0
+_BOLD = 3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -39,9 +43,17 @@ class Method:
     ) -> list[Evidence]:
         """For each part of frames that share their variances."""
         drifts, given = not self.problem.living, 1 if self.variation else self.regularisation
+        signal = float(whitening.power(departures).sum(0).mean())
         return [
-            Evidence(whitening, part, float(variance.mean()), drifts=drifts, regularisation=given)
-            for part, variance in zip(departures, noise, strict=True)
+            Evidence(
+                whitening,
+                signal,
+                float(variance.mean()),
+                strongest=strongest,
+                drifts=drifts,
+                regularisation=given,
+            )
+            for variance, strongest in zip(noise, _STRONGEST, strict=False)
         ]
 
     def floor(self, evidence: Evidence, residuals: np.ndarray) -> float:
@@ -51,43 +63,52 @@ class Method:
 
 
 class Linearization:
-    """A Jacobian (pairs, nodes), as the data sees it through a prior."""
+    """A Jacobian (pairs, nodes), as the data sees it through a prior.
+
+    An estimate has coefficients of the prior's modes, and last one of the background.
+    """
 
     def __init__(self, method: Method, whitening: Whitening, jacobian: np.ndarray) -> None:
-        self._prior, self.jacobian = method.prior, jacobian
+        self._prior, self._jacobian = method.prior, jacobian
         self._pairs = whitening.pairs.astype(np.float32)
 
     @cached_property
-    def slopes(self) -> np.ndarray:
-        """Of the coordinates, by the prior's modes."""
-        return self._pairs @ self._prior.modes(self.jacobian)
+    def _slopes(self) -> np.ndarray:
+        return self._pairs @ np.c_[self._prior.modes(self._jacobian), self._jacobian.sum(1)]
 
     @cached_property
-    def grams(self) -> list[np.ndarray]:
-        return self._prior.grams(self.slopes)
+    def signals(self) -> Signals:
+        slopes = self._slopes.astype(float)
+        return Signals(slopes[:, :-1] @ slopes[:, :-1].T, slopes[:, -1])
 
     def change(self, fields: np.ndarray) -> np.ndarray:
         """Of the coordinates, for fields (..., nodes)."""
-        return fields @ self.jacobian.T @ self._pairs.T
+        return fields @ self._jacobian.T @ self._pairs.T
 
     def whitened(self, whitener: np.ndarray) -> np.ndarray:
         """The slopes by the nodes, when all errors have variance 1."""
-        return (whitener @ self._pairs).astype(np.float32) @ self.jacobian
+        return (whitener @ self._pairs).astype(np.float32) @ self._jacobian
+
+    def variances(self, evidence: Evidence) -> np.ndarray:
+        """Of the coefficients, under the prior."""
+        return np.r_[np.full(self._slopes.shape[1] - 1, evidence.body), evidence.drift]
 
     def coefficients(self, evidence: Evidence, weights: np.ndarray) -> np.ndarray:
         """The posterior mean for each row of `weights`, which are data times C⁻¹."""
-        return weights @ self.slopes * (evidence.body @ self._prior.spectra)
+        return weights @ self._slopes * self.variances(evidence)
+
+    def fields(self, coefficients: np.ndarray) -> np.ndarray:
+        return self._prior.fields(coefficients[:, :-1]) + coefficients[:, -1:].astype(np.float32)
 
     def freedom(self, evidence: Evidence) -> float:
         """How many of the body's parameters the data determines."""
-        return float(np.dot(evidence.body, [np.vdot(evidence.precision, g) for g in self.grams]))
+        return evidence.body * float(np.vdot(evidence.precision, self.signals.gram))
 
     def deviation(self, evidence: Evidence) -> np.ndarray:
         """The posterior's standard deviation at each node."""
-        known = self._prior.fields(
-            self.coefficients(evidence, np.linalg.cholesky(evidence.precision).T)
-        )
-        variance = self._prior.variance(evidence.body @ self._prior.spectra)
+        assert isinstance(self._prior, Matern)
+        known = self.fields(self.coefficients(evidence, np.linalg.cholesky(evidence.precision).T))
+        variance = evidence.body * self._prior.variance() + evidence.drift
         return np.sqrt(np.maximum(variance - np.square(known).sum(0), 1e-6 * variance))
 
 
@@ -128,9 +149,9 @@ class OneStep:
         self._at = at = Linearization(method, whitening, self._jacobian)
         self._evidence, self._weights = method.evidence(whitening, departures, noise), []
         for evidence, part in zip(self._evidence, departures, strict=True):
-            evidence.fit(at.grams, part, method.floor(evidence, part), 5)
+            evidence.fit(at.signals, part, method.floor(evidence, part), 5)
             if method.variation:
-                smooth = method.prior.fields(at.coefficients(evidence, part @ evidence.precision))
+                smooth = at.fields(at.coefficients(evidence, part @ evidence.precision))
                 self._weights.append(_tv_weight(method, at.freedom(evidence), smooth))
         self._prepared = lru_cache(16)(self._prepare)
         self._prepared(whitening, 0)
@@ -144,10 +165,10 @@ class OneStep:
             if whitening is self._probed
             else Linearization(method, whitening, self._jacobian)
         )
-        evidence = self._evidence[part].on(whitening, at.grams)
+        evidence = self._evidence[part].on(whitening, at.signals)
         whitener, matrix = (
             evidence.whitener(),
-            method.prior.fields(at.coefficients(evidence, evidence.precision)),
+            at.fields(at.coefficients(evidence, evidence.precision)),
         )
         return (
             evidence,
@@ -194,8 +215,8 @@ class Iteration:
         )
         self._evidence = method.evidence(whitening, departures, noise)
         self._move(np.zeros((len(departures), 1, method.problem.lattice.size), np.float32))
-        self._coefficients = np.zeros((len(departures), 1, method.prior.spectra.shape[1]))
-        self._steps = self._ventures = 0
+        self._coefficients = np.zeros((len(departures), 1, 1))
+        self._steps = 0
 
     def _move(self, fields: np.ndarray) -> None:
         problem, self._fields = self._method.problem, fields
@@ -214,36 +235,42 @@ class Iteration:
             for w, r in zip(self._whiteners, residuals, strict=True)
         )
 
-    def _search(self, target: np.ndarray, penalty: Callable[[float], float]) -> tuple[float, bool]:
-        """Go towards `target` as far as lowers the cost; how far, and whether that is the end."""
+    def _search(
+        self, target: np.ndarray, penalty: Callable[[float], float], *, bold: bool = False
+    ) -> tuple[float, bool]:
+        """Go towards `target` as far as lowers the cost; how far, and whether that is the end.
+
+        A `bold` step may raise the cost by a slight bend, which the next step mends.
+        """
         fields, simulated, jacobian = self._fields, self._simulated, self._jacobian
-        before = self._squares(self._data - simulated) + penalty(0)
-        step, slope = target - fields, self._at.change(target - fields)
-        share = min(1, 3 / (float(np.abs(step).max()) + 1e-30))
+        residual, step = self._data - simulated, target - fields
+        before, slope = self._squares(residual) + penalty(0), self._at.change(step)
+        share = min(1, _LONGEST / (float(np.abs(step).max()) + 1e-30))
         for _ in range(5):
             self._move(fields + np.float32(share) * step)
-            gain = before - self._squares(self._data - self._simulated) - penalty(share)
             bent = self._simulated - simulated - share * slope
-            # The next step mends a slight bend, so the cost may rise by it for now.
-            slight = self._whitening.power(bent).sum() < _BEND**2 * self._evidence[0].signal
-            if gain > 0 or (slight and self._ventures < _VENTURES):
-                self._ventures += gain <= 0
+            hoped = before - self._squares(residual - share * slope) - penalty(share)
+            gain = before - self._squares(self._data - self._simulated) - penalty(share)
+            if gain > 0.4 * max(hoped, 0):
                 straight = share == 1 and self._squares(bent) < _SETTLED * slope.size
-                return share, straight or 0 < gain < _GAIN * before
+                return share, straight or gain < _SLIGHT_GAIN * before
+            if bold and self._whitening.power(bent).sum() < _BEND**2 * self._evidence[0].signal:
+                return share, False
             share /= 2.5
         self._fields, self._simulated, self._jacobian = fields, simulated, jacobian
         return 0, True
 
     def _smooth_step(self) -> bool:
         method, data, old = self._method, self._linearize(), self._coefficients
-        new, rounds, floors = np.empty_like(old), 4 if self._steps == 1 else 2, []
+        means, rounds, floors = [], 4 if self._steps == 1 else 2, []
         for part, evidence in enumerate(self._evidence):
             floors.append(method.floor(evidence, self._data[part] - self._simulated[part]))
-            evidence.fit(self._at.grams, data[part], floors[-1], rounds)
-            new[part] = self._at.coefficients(evidence, data[part] @ evidence.precision)
+            evidence.fit(self._at.signals, data[part], floors[-1], rounds)
+            means.append(self._at.coefficients(evidence, data[part] @ evidence.precision))
+        new = np.array(means)
         self._whiteners = [evidence.whitener() for evidence in self._evidence]
-        variances = np.array([[e.body @ method.prior.spectra] for e in self._evidence]) + 1e-300
-        target = method.prior.fields(new[:, 0])[:, None]
+        variances = np.array([[self._at.variances(e)] for e in self._evidence]) + 1e-300
+        target = self._at.fields(new[:, 0])[:, None]
         share, settled = self._search(
             target, lambda t: ((old + t * (new - old)) ** 2 / variances).sum()
         )
@@ -272,7 +299,7 @@ class Iteration:
             ) -> float:
                 return 2 * float(np.dot(weights, variation(old + t * (new - old))))
 
-            if self._search(new, penalty)[1] and step:
+            if self._search(new, penalty, bold=step < _BOLD)[1] and step:
                 break
 
     def run(self, steps: int) -> Estimate:

@@ -8,8 +8,7 @@ import numpy as np
 
 from calderon.inverse.classical.lattice import Lattice, along
 
-_ROUNDS = 60
-_THRESHOLD = 1.0
+_ROUNDS = 40
 _RELAXATION = 1.7
 _FREE_CONSTANT = 1e-4
 
@@ -30,7 +29,7 @@ class Variation:
             squares = np.add.outer(squares, 2 - 2 * np.cos(numbers))
         self._scales = (np.maximum(squares.ravel(), _FREE_CONSTANT) ** -0.5).astype(np.float32)
         # A little weight outside the body keeps the field level there.
-        self._weights = lattice.cover.clip(0.25, 1).astype(np.float32)
+        self._weights = (lattice.cover.clip(0.25, 1) / lattice.leeway).astype(np.float32)
 
     def _gradient(self, fields: np.ndarray) -> np.ndarray:
         grid = fields.reshape(-1, *self._shape)
@@ -75,7 +74,7 @@ class Variation:
         Also returns the dual variables, which speed up a next call on a similar problem.
         """
         left, squares, scaled = factors
-        threshold = (_THRESHOLD * self.steepness(fields) + 1e-12)[:, None].astype(np.float32)
+        threshold = (self.steepness(fields) + 1e-12)[:, None].astype(np.float32)
         penalty = weight / threshold
         rank = max(int((squares > 0.003 * penalty.min()).sum()), 1)
         left, sizes = left[:, :rank], np.sqrt(squares[:rank])

@@ -3,12 +3,13 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import lapack, solve_triangular
+from scipy.linalg import cho_solve, lapack, solve_triangular
 
 from calderon.inverse.ring_encoder import LEAST_VALUES, TooFewValuesError
 
 _DEPENDENT = 1e-7
 _LEAST_NOISE = 1e-6
+_MOST_OUTLIERS = 6
 
 
 def parts(numbers: np.ndarray) -> np.ndarray:
@@ -45,6 +46,7 @@ class Errors:
     expansion: np.ndarray
     homogeneous: np.ndarray
     weights: np.ndarray
+
     nuisances: list[Nuisance]
     coupling: np.ndarray
     model_error: float
@@ -101,6 +103,24 @@ class Whitening:
         coordinates = coordinates.reshape(*weighted.shape[:2], -1)
         left = np.square(weighted).sum(2) - np.square(coordinates).sum(2)
         return coordinates, np.maximum(left, 0) / self.spare if self.spare >= 8 else 0 * left
+
+    def _remainder(self, weighted: np.ndarray) -> np.ndarray:
+        solved = cho_solve((self._upper, False), weighted @ self._columns, check_finite=False)
+        return weighted - self._columns @ solved
+
+    def outliers(self, frame: np.ndarray) -> np.ndarray:
+        """The few values that break reciprocity far more than all the others do together."""
+        found: list[int] = []
+        left = self._remainder((frame.real[self._live] - self._homogeneous) * self._weights)
+        while len(found) < _MOST_OUTLIERS and self.spare > 50:
+            worst = np.abs(left).argmax()
+            trace = self._remainder(np.eye(1, len(left), worst)[0])
+            share = left[worst] ** 2 / trace[worst] if trace[worst] > 1e-6 else 0
+            if share <= max(0.2, 40 / self.spare) * (left @ left + self.spare * self.least_noise):
+                break
+            left -= trace * (left[worst] / trace[worst])
+            found.extend(np.flatnonzero(np.abs(trace) > 0.9 * trace[worst]))  # With its twin.
+        return np.flatnonzero(self._live)[found]
 
     def simulated(self, pairs: np.ndarray) -> np.ndarray:
         """The departures (parts, ..., size) of simulated pairs."""
