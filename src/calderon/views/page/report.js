@@ -148,7 +148,8 @@ function plot(svg, xs, ys, xlabel, ylabel) {
     const least = Math.max(((high - low) * (upright ? 32 : 56)) / Math.abs(to - from), +whole);
     const step = [1, 2, 5, 10].map((n) => n * 10 ** Math.floor(Math.log10(least))).find((s) => s >= least);
     for (let n = Math.ceil(low / step); n * step <= high; n++) {
-      const at = place(n * step), text = figures(n * step, 8);
+      const at = place(n * step), value = +figures(n * step, 8);
+      const text = value && (Math.max(-low, high) < 0.002 || step >= 1e6) ? value.toExponential() : value;
       add(svg, "path", { d: upright ? `M${box[0]} ${at}H${box[1]}` : `M${at} ${box[2]}V${box[3]}`, stroke: "#e6e6e6" });
       add(svg, "text", upright ? { x: box[0] - 5, y: at, class: "left" } : { x: at, y: box[2] + 12 }, text);
     }
