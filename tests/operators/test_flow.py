@@ -35,3 +35,15 @@ def test_a_reference_must_contain_the_operators_space():
     flow = ops.Flow(ops.InvertibleOperator(n_modes=5), torch.ones(3), ops.Fourier(3))
     with pytest.raises(InputError, match="does not contain"):
         flow.log_density(torch.zeros(1, 1, 16))
+
+
+def test_a_scaling_keeps_its_bounds_and_has_an_exact_inverse_and_determinant():
+    layer = ops.Scaling(
+        torch.randn(3, 5), channels=2, lower=0.1, upper=4, context_features=2
+    ).double()
+    torch.nn.init.normal_(layer.weights.slope, std=10)
+    x, context = torch.randn(6, 10).double(), torch.randn(6, 2).double()
+    gains = torch.linalg.svdvals(layer.jacobian(x, context))
+    assert layer.certificate.lower <= gains.min() < 0.11 and 3.9 < gains.max() <= 4
+    torch.testing.assert_close(layer.log_det(x, context), gains.log().sum(1))
+    torch.testing.assert_close(layer.inverse(layer(x, context), context), x)

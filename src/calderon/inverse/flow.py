@@ -24,7 +24,7 @@ _RIM_KNOTS = np.array([0, 0.4, 0.85])  # Order over frequency: the higher, the n
 @lru_cache(4)
 @torch.inference_mode(False)
 def _basis(angles: int, rings: int) -> tuple[Tensor, Tensor, Tensor]:
-    """The functions (size, points), their mean squares on each ring, and the reference's spreads."""
+    """The functions (size, points), their mean squares by ring, and the reference's spreads."""
     points = PolarGrid(angles=angles, rings=rings, radius=1).points
     radii = np.broadcast_to(np.linspace(0, 1, rings), points.shape)
     nodes = np.c_[radii.ravel(), np.repeat(np.arange(angles) / angles, rings)]

@@ -11,6 +11,7 @@ from calderon.forward.disk import disk_solver
 from calderon.geometry.fourier import unit_ntd
 from calderon.inverse.marginals import Marginals
 from calderon.inverse.model import Model
+from calderon.inverse.ring_encoder import RingEncoder
 from calderon.inverse.spectrum import MODES
 from calderon.inverse.watch import traits_of
 from calderon.inverse.wiener import Encoding
@@ -33,7 +34,12 @@ class Guess:
 
     @classmethod
     def of(cls, model: Model, encoding: Encoding) -> "Guess":
-        return cls(model=model, encoding=encoding, fields=model.predict(encoding))
+        guess = cls(model=model, encoding=encoding, fields=model.predict(encoding))
+        if not (model.rings and model.rings.body and isinstance(encoding.encoder, RingEncoder)):
+            return guess
+        # Organs fill a body, which misleads the linear estimate of its background.
+        bodies = guess.decoded(np.ones(len(guess.fields)), 96)[0]
+        return replace(guess, encoding=encoding.encoder.levelled(encoding, bodies))
 
     def take(self, frames: np.ndarray) -> "Guess":
         """Those of a mask."""

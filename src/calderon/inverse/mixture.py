@@ -37,6 +37,11 @@ class Part:
         return self.guess.model.uncertainty
 
 
+def frame_key(values: np.ndarray) -> int:
+    """What gives each frame draws of its own, wherever it stands in a batch."""
+    return crc32(np.ascontiguousarray(values, np.float32).tobytes())
+
+
 @torch.inference_mode()
 def bound(parts: Sequence[Part], image: np.ndarray, *, upper: bool) -> np.ndarray:
     """One end of intervals that hold the image and those of every part."""
@@ -71,7 +76,7 @@ def draws(
     """Each from a part picked by its chance. A frame's depend on the seed and its data alone."""
     out = np.empty((len(data), count, pixels, pixels), np.float32)
     for frame, values in enumerate(data):
-        key = crc32(np.ascontiguousarray(values, np.float32).data)
+        key = frame_key(values)
         picks, passed = generator(seed, "priors of draws", key).random(count), 0.0
         for part in parts:
             for at in np.flatnonzero(part.frames == frame):

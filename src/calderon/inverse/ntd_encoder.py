@@ -1,5 +1,7 @@
 """From a noisy NtD matrix to its background, its noise level and the network's input."""
 
+from functools import cached_property
+
 import numpy as np
 
 from calderon.forward.noise import kernel_norm, noise_profile
@@ -56,7 +58,7 @@ class NtdEncoder:
     def __init__(self, basis: np.ndarray, n_modes: int) -> None:
         self.n_modes = n_modes = min(n_modes, MODES)
         self.coordinates = by_frequency(n_modes)
-        present = self.coordinates.weights[0].reshape(2, MODES, ENTRIES)[0] != 0
+        self._present = present = self.coordinates.weights[0].reshape(2, MODES, ENTRIES)[0] != 0
         seen = (basis * present[..., None]).astype(float)
         left, strengths, right = np.linalg.svd(seen, full_matrices=False)
         self._left, self._right = left.astype(np.float32), right.astype(np.float32)
@@ -86,7 +88,17 @@ class NtdEncoder:
         # Symmetrised data still shows its noise in high modes, where bodies leave little trace.
         high = np.abs(whitened.reshape(len(ntd), -1)[:, self._high[:: 1 + len(self._high) // 200]])
         even = np.quantile(high, 0.25, axis=1, method="lower") / 0.3186 * 2**0.5
+        if self.n_modes < MODES // 2:  # Few modes all hold the body, but not in every direction.
+            weak = self.project(self.coordinates(ntd))[0][:, self._weakest]
+            even = np.minimum(even, np.median(np.abs(weak), 1) / 0.6745)
         return np.where(odd > 1e-4, odd, even)
+
+    @cached_property
+    def _weakest(self) -> np.ndarray:
+        """The third of the prior's directions that bodies move least; frequency 0 is left out."""
+        counts, strengths = self._present.sum(1, keepdims=True), self._wiener.strengths
+        real = (np.arange(strengths.shape[2]) < counts) & (np.arange(MODES) > 0)[:, None]
+        return np.argsort(np.where(real, strengths, np.inf), None)[: 2 * real.sum() // 3]
 
     def _trend_sizes(self, ntd: np.ndarray, deviation: np.ndarray) -> np.ndarray:
         """Generalised least squares for the background and the mesh error, shape (frames, 2)."""

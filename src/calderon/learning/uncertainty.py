@@ -13,6 +13,7 @@ from calderon.geometry.grids import PolarGrid
 from calderon.geometry.instrument import Instrument
 from calderon.inverse.decoder import Decoder, RegionDecoder, label_threshold
 from calderon.inverse.flow import SPACE, gain_profiles
+from calderon.inverse.guess import Guess
 from calderon.inverse.marginals import LEVEL, NORMAL_QUANTILE, Marginals
 from calderon.inverse.model import Model
 from calderon.inverse.model_file import seeded
@@ -124,7 +125,10 @@ def _fit(
     uncertainty.to(device)
 
     def loss(step: int) -> Tensor:
-        encoding, truth = joined(examples(step))
+        parts = examples(step)
+        if model.rings and model.rings.body:  # Its guesses correct their backgrounds.
+            parts = [(Guess.of(model, part).encoding, logs) for part, logs in parts]
+        encoding, truth = joined(parts)
         with torch.no_grad():
             output = model.apply(encoding.spectrum, encoding.context)
         logs, offset = (

@@ -87,13 +87,17 @@ class Chains:
         self.evaluations += count
         return (pullback(self._rng.standard_normal(predictions.shape)) for _ in range(count))
 
-    def _fit(self, probes: np.ndarray, centre: np.ndarray) -> None:
+    def _fit(self, probes: np.ndarray) -> None:
         """Take the directions that the data informs from the probes' leading singular vectors."""
         squares, left = np.linalg.eigh(probes @ probes.T / len(probes))
         kept = np.flatnonzero(squares > 0.05 * self._heat)[-_RANK:]
         self._curvatures = squares[kept]
         self._directions = left[:, kept].T @ probes / np.sqrt(len(probes) * squares[kept, None])
-        self._centre = self._directions @ centre @ self._directions
+
+    def _recentre(self, states: np.ndarray, slopes: np.ndarray) -> None:
+        """On where a Newton step from states leads, which keeps up with the cooling."""
+        aims = states - self._stretched(states + slopes / self._heat, -1)
+        self._centre = self._directions @ np.median(aims, 0) @ self._directions
 
     def warm_up(
         self, evaluations: int, progress: Callable[[float], None], joining: np.ndarray | None = None
@@ -104,8 +108,8 @@ class Chains:
             joining: States that replace the first chains once the cooling is over.
         """
         batches = -(-_PROBES // len(self.states))
-        probes: deque[np.ndarray] = deque(self._probes(batches // 2), batches)
-        visited: deque[np.ndarray] = deque([self.states], 8)
+        probes: deque[np.ndarray] = deque(self._probes(batches // 4), batches)
+        visited = deque([(self.states, self._slopes)], 4)
         hottest = max(1.0, float(np.median(self.misfits)) / 20)
         start, fitted = self.evaluations, -1.0
         while (done := (self.evaluations - start) / evaluations) < 1:
@@ -114,11 +118,12 @@ class Chains:
                 self.move_to(np.r_[joining, self.states[len(joining) :]])
                 joining = None
             if done > fitted + 0.07:
-                self._fit(np.concatenate(probes), np.mean(visited, (0, 1)))
+                self._fit(np.concatenate(probes))
                 fitted = done
+            self._recentre(*map(np.concatenate, zip(*visited, strict=True)))
             error = float(self._transition().mean()) - _ACCEPTANCE
             self.step = min(self.step * np.exp((1.2 - done) * error), 1.4)
-            visited.append(self.states)
+            visited.append((self.states, self._slopes))
             probes.extend(self._probes(2))
             progress(done)
         self._heat = 1.0

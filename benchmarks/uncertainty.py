@@ -1,0 +1,153 @@
+"""The error bars, on bodies of another seed and a finer solver than any model has seen.
+
+Name the parts to run: intervals, alarms, rings, real, speed, sampler. The last takes minutes.
+"""
+
+import sys
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+from measure import DATA, best_seconds, report
+
+import calderon
+from calderon.data.truth import read_labels
+from calderon.forward.noise import add_noise
+from calderon.geometry.grids import in_disk, pixel_radii
+from calderon.inverse.decoder import label
+from calderon.learning.metrics import relative_l1
+
+PRIORS, LEVELS = ("shape", "three-phase", "lognormal"), (0.01, 0.03, 0.2)
+COUNT, PIXELS = 200, 86  # Every third of 256 pixels.
+DISK = in_disk((PIXELS, PIXELS))
+
+
+@cache
+def bodies(prior):
+    test = calderon.simulate(prior, COUNT, seed=2027, grid=256)
+    return test.conductivity[:, ::3, ::3], test.data.ntd
+
+
+@cache
+def imaged(prior, level, model, distribution="gaussian"):
+    rng = np.random.default_rng([PRIORS.index(prior), LEVELS.index(level)])
+    ntd = add_noise(bodies(prior)[1], level, rng, distribution)
+    return calderon.reconstruct(ntd, model=model, pixels=PIXELS)
+
+
+def coverage(image, truth):
+    return ((image.lower <= truth) & (truth <= image.upper))[:, DISK].mean()
+
+
+def calibration_error(probabilities, labels, region):
+    """The mean gap between the likeliest label's chance and how often it is right, in 15 bins."""
+    chances = probabilities.max(1)[:, region].ravel()
+    right = (probabilities.argmax(1) == labels)[:, region].ravel()
+    return np.abs(np.bincount((15 * chances).astype(int), chances - right)).sum() / len(right)
+
+
+def intervals():
+    for prior in PRIORS:
+        truth, smooth = bodies(prior)[0], prior == "lognormal"
+        widest = np.ptp(np.quantile(truth[:, DISK], [0.05, 0.95], axis=0), axis=0).mean()
+        covered = {"at_least": 0.87, "at_most": 0.93} if smooth else {"at_least": 0.88}
+        for level in LEVELS:
+            own, default = imaged(prior, level, prior), imaged(prior, level, None)
+            report(f"{prior} at {level:.0%}: coverage", coverage(own, truth), **covered)
+            uniform = imaged(prior, level, prior, "uniform")
+            report("  under uniform noise", coverage(uniform, truth), **covered)
+            report("  with no model named", coverage(default, truth), **covered)
+            for name, image in ("width over the prior's", own), ("  no model named", default):
+                width = (image.upper - image.lower)[:, DISK].mean() / widest
+                report(f"  {name}", width, at_most=None if smooth else 0.5)
+            if not smooth:
+                error = calibration_error(own.probabilities, label(np.log(truth)), DISK)
+                report("  calibration error of the probabilities", error, at_most=0.02)
+            errors = [relative_l1(image.conductivity, truth).mean() for image in (own, default)]
+            report(f"  relative L1 with no model named (its own: {errors[0]:.4f})", errors[1])
+
+
+def alarms():
+    """An error has doubled if it is twice the model's mean on its own prior at that noise."""
+    for level in LEVELS:
+        caught, false = [], []
+        for model in PRIORS:
+            images = {prior: imaged(prior, level, model) for prior in PRIORS}
+            errors = {p: relative_l1(images[p].conductivity, bodies(p)[0]) for p in PRIORS}
+            false += list(images.pop(model).outside)
+            for prior, image in images.items():
+                caught += list(image.outside[errors[prior] > 2 * errors[model].mean()])
+        report(
+            f"{level:.0%} noise: caught, of {len(caught)} doubled", np.mean(caught), at_least=0.95
+        )
+        report("  false alarms", np.mean(false), at_most=0.02)
+
+
+def rings():
+    for instrument, prior in ("ktc2023", "inclusions"), ("kit4", "broad"), ("adjacent32", "broad"):
+        test = calderon.simulate(
+            prior, 100, instrument=instrument, noise=0.002, seed=2027, grid=192
+        )
+        image, truth = calderon.reconstruct(test, pixels=PIXELS), test.conductivity[:, ::3, ::3]
+        report(f"{prior} in {instrument}: coverage", coverage(image, truth), at_least=0.88)
+        error = calibration_error(image.probabilities, label(np.log(truth)), DISK)
+        report("  calibration error of the probabilities", error, at_most=0.02)
+        report("  false alarms", image.outside.mean(), at_most=0.02)
+
+
+def real():
+    if not (folder := DATA / "ktc2023").is_dir():
+        return
+    files = [
+        calderon.read(folder / f"data{n}.mat", reference=folder / "ref.mat") for n in range(1, 5)
+    ]
+    truth = np.concatenate([read_labels(folder / f"true{n}.mat") for n in range(1, 5)])
+    voltages = np.concatenate([file.voltages[:] for file in files])
+    for level in 1, 4, 7:
+        voltages[:, files[0].instrument.protocol.touching(np.arange(2 * level - 2))] = np.nan
+        image = calderon.reconstruct(replace(files[0], voltages=voltages))
+        error = calibration_error(image.probabilities, truth, image.inside)
+        report(f"KTC2023 training targets, level {level}: calibration error", error)
+
+
+def speed():
+    ntd = calderon.simulate("three-phase", 1, noise=0.02, pixels=64, grid=32).data.ntd
+    for model in *PRIORS, None:
+        seconds = best_seconds(lambda m=model: calderon.reconstruct(ntd, model=m, samples=100))
+        report(f"{model or 'no model named'}: 100 draws at 256², s", seconds, at_most=0.2)
+    for model in "three-phase", "lognormal":
+        seconds = best_seconds(
+            lambda m=model: calderon.reconstruct(ntd, model=m, check=False).per_frame(), 50
+        )
+        report(f"{model}: one image with its intervals and probabilities, ms", 1e3 * seconds)
+
+
+def sampler():
+    """Means over the pixels that the prior varies, and over the frames whose chains converged."""
+    ntd, varied = (
+        calderon.simulate("lognormal", 9, seed=2028, grid=256).data.ntd,
+        pixel_radii(48) < 0.85,
+    )
+    for level, frames, evaluations in zip(LEVELS, np.split(ntd, 3), (1200, 700, 500), strict=True):
+        gaps = []
+        for frame in add_noise(frames, level, np.random.default_rng(0)):
+            run = calderon.sample_posterior(
+                frame, "lognormal", evaluations=evaluations, cells=40, n_modes=12
+            )
+            if run.converged:
+                exact = run.draws(1500, 48)[:, varied]
+                flow = calderon.reconstruct(frame, model="lognormal", samples=1500, pixels=48)
+                found, spread = flow.samples[0][:, varied], exact.std(0)
+                gaps.append(np.abs([found.mean(0) - exact.mean(0), found.std(0) - spread]) / spread)
+        means, spreads = np.mean(gaps, (0, 2))
+        report(
+            f"lognormal at {level:.0%}, {len(gaps)} converged: mean's gap in s.d.",
+            means,
+            at_most=0.2,
+        )
+        report("  relative gap of the standard deviation", spreads, at_most=0.2)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("intervals", "alarms", "rings", "real", "speed"):
+        globals()[part]()
