@@ -68,11 +68,17 @@ class Outline:
     def outline(self) -> "Outline":
         return self
 
+    @cached_property
+    def elongation(self) -> float:
+        """The rim's greatest distance from the centroid, over its least."""
+        rim = polygon.along(self.points, self.perimeter * np.arange(500) / 500)
+        radii = np.abs(rim - polygon.centroid(self.points))
+        return float(radii.max() / max(radii.min(), 1e-9 * radii.max()))
+
     @property
     def is_round(self) -> bool:
         """Whether it is a disk, but for the straight sides of a mesh."""
-        radii = np.abs(self.points - polygon.centroid(self.points))
-        return bool(np.abs(radii / self.radius - 1).max() < 0.02)
+        return self.elongation < 1.03
 
     @property
     def count(self) -> int:

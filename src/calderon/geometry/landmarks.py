@@ -3,10 +3,10 @@
 import numpy as np
 
 from calderon.geometry import polygon
-from calderon.geometry.body import Outline
 from calderon.geometry.instrument import Instrument
 
 _RIM_POINTS = 48
+_CHEST = 1.7
 _ALIKE = 0.06  # In radii. Training allows for errors of about this size.
 
 
@@ -24,11 +24,6 @@ def landmarks(instrument: Instrument) -> tuple[float, ...] | None:
     return tuple((points / body.radius).view(float).round(4).tolist())
 
 
-def _is_chest_like(body: Outline) -> bool:
-    radii = np.abs(body.points - polygon.centroid(body.points))
-    return bool(radii.max() < 1.7 * radii.min())
-
-
 def is_same_body(
     recorded: tuple[float, ...] | None, instrument: Instrument, *, roughly: bool = False
 ) -> bool:
@@ -39,7 +34,9 @@ def is_same_body(
     own = landmarks(instrument)
     if recorded is None:
         flat = instrument.body and instrument.body.outline
-        return own is None or bool(flat and (flat.is_round or (roughly and _is_chest_like(flat))))
+        return own is None or bool(
+            flat and (flat.is_round or (roughly and flat.elongation < _CHEST))
+        )
     if not own or len(own) != len(recorded):
         return False
     return bool(np.abs(np.subtract(own, recorded).view(complex)).max() < _ALIKE)

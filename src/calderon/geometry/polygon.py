@@ -79,7 +79,7 @@ def self_crossing(polygon: np.ndarray) -> complex | None:
         a, b = order[ranks], order[ranks + shift]
         start, end = ((polygon[b] + share * steps[b] - polygon[a]) / steps[a] for share in (0, 1))
         rise = start.imag - end.imag
-        place = (start + (end - start) * start.imag / np.where(rise, rise, np.nan)).real
+        place = start.real + (end - start).real * start.imag / np.where(rise, rise, 1)
         meet = (start.imag * end.imag <= 0) & (np.abs(rise) > 1e-12) & (np.abs(place - 0.5) <= 0.5)
         if (meet := meet & (np.abs(a - b) > 1) & (np.abs(a - b) < count - 1)).any():
             return complex((polygon[a] + place * steps[a])[meet][0])

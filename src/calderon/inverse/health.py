@@ -103,7 +103,7 @@ def _is_faulty(
 
 def _dead_electrodes(template: Template, frame: np.ndarray) -> set[int]:
     values, model, touches = (
-        np.where(template.idle, frame, np.nan),
+        np.where(template.idle & ~template.faint, frame, np.nan),
         template.model,
         template.touches,
     )
@@ -156,6 +156,7 @@ def _scatter(values: np.ndarray, channels: np.ndarray, known: np.ndarray) -> np.
 def _stuck_channels(template: Template, frame: np.ndarray) -> np.ndarray:
     """Meters and drives whose values are all equal, though the disk's are not."""
     stuck, known = np.zeros(len(frame), bool), np.isfinite(frame) & template.idle
+    known &= ~template.faint
     model = template.model * _gain(frame, template.model)
     for channels in template.protocol.distinct_meters[1], template.protocol.drives:
         still = _scatter(frame, channels, known) < 1e-8 * _scatter(model, channels, known)
@@ -205,11 +206,11 @@ def without_dropouts(template: Template, frames: np.ndarray) -> np.ndarray:
     """NaN for single values that are wildly large, or exactly zero where the disk's are not."""
     if template.protocol.single_ended:
         return frames
-    sizes = np.abs(template.model)
-    sizes = sizes / typical_size(sizes[template.idle])
+    sizes, telling = np.abs(template.model), template.idle & ~template.faint
+    sizes = sizes / typical_size(sizes[telling])
     # Poor contacts raise the values on driven electrodes without limit.
     ceiling = np.where(template.idle, _WILD * (1 + sizes), np.inf)
-    wild = np.abs(frames) > ceiling * typical_size(frames[..., template.idle])
+    wild = np.abs(frames) > ceiling * typical_size(frames[..., telling])
     return np.where(wild | ((frames == 0) & (sizes > 0.5)), np.nan, frames)
 
 

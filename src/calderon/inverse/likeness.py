@@ -59,12 +59,13 @@ class Template:
 
     protocol: Protocol
     impedance: np.ndarray
+    shaped: bool = False
 
     @classmethod
     def of(cls, instrument: Instrument) -> "Template":
         """With a coarse model of the instrument's electrodes, and a typical contact."""
         if instrument.body:
-            return cls(instrument.protocol, _meshed_impedance(instrument))
+            return cls(instrument.protocol, _meshed_impedance(instrument), shaped=True)
         ring = ElectrodeModel(instrument.electrodes, n_modes=1, panels=3)
         return cls(instrument.protocol, ring.response(0.01).impedance)
 
@@ -86,6 +87,12 @@ class Template:
         """The values that are not measured on a source, or all if there are too few such."""
         idle = ~(self.protocol.probes & self.sources).any(1)
         return idle | (idle.sum() < 2 * FEWEST_VALUES)
+
+    @cached_property
+    def faint(self) -> np.ndarray:
+        """Values that cross so much of a long or solid body that noise may be all they show."""
+        size = np.sqrt(np.mean(self.model[self.idle] ** 2))
+        return self.shaped & (np.abs(self.model) < 0.01 * size)
 
     def levelled(self, values: np.ndarray) -> np.ndarray:
         """Potentials against each injection's median, which no wild electrode shifts."""
@@ -124,6 +131,7 @@ class Template:
 
         Devices often spoil the values on driven electrodes, and noise may drown the others.
         """
+        values = np.where(self.faint, np.nan, values)
         idle, suspects = self.trimmed(np.where(self.idle, values, np.nan), model)
         if self.idle.all():
             return idle, suspects

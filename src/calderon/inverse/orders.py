@@ -116,9 +116,9 @@ def _reorderings(template: Template, pattern: str | None) -> list[Convention]:
     return conventions
 
 
-def _potentials(impedance: np.ndarray, current: float) -> Iterator[list[Convention]]:
+def _potentials(own: Template, current: float) -> Iterator[list[Convention]]:
     """Each electrode against ground under each drive, of which the idle differences are used."""
-    count = len(impedance)
+    count = len(own.impedance)
     for skip in range(count // 2):
         span = skip * (np.gcd(skip + 1, count) == 1)
         protocol = Protocol.pairs(count, drive_skip=skip, measure_skip=span, current=current)
@@ -128,7 +128,7 @@ def _potentials(impedance: np.ndarray, current: float) -> Iterator[list[Conventi
             "rotating order": drive * count + ([plus, minus] - drive) % count,
             "fixed order, transposed": drive + count * np.array([plus, minus]),
         }
-        template = Template(protocol, impedance)
+        template = replace(own, protocol=protocol)
         pattern = f"{f'skip-{skip}' if skip else 'adjacent'} drive and single-ended potentials"
         yield [
             Convention(
@@ -155,7 +155,7 @@ def other_conventions(template: Template) -> list[list[Convention]]:
             protocol.meters, own.meters
         )
         if not same:
-            found.append(_reorderings(Template(protocol, template.impedance), pattern))
+            found.append(_reorderings(replace(template, protocol=protocol), pattern))
     if own.size == count * count:
-        found += _potentials(template.impedance, current)
+        found += _potentials(template, current)
     return found

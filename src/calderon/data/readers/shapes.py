@@ -1,6 +1,7 @@
 """The keys of an instrument's TOML file that give it a body other than the disk."""
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -54,8 +55,11 @@ def _points(fields: dict[str, Any], key: str, folder: Path, columns: tuple[int, 
     """Rows of coordinates, listed or in a text file."""
     rows = fields[key]
     if isinstance(rows, str):
-        table = read_table(named_file(fields, key, folder)).values
-        rows = table[: MAX_VERTICES + 1, : MAX_VERTICES + 1].real
+        table = read_table(named_file(fields, key, folder))
+        rows = table.values[: MAX_VERTICES + 1, : MAX_VERTICES + 1].real
+        heads = [re.split(r"[\W_]", name.strip().lower())[0] for name in table.names or ()]
+        if {"x", "y"} <= set(heads) and len(heads) == rows.shape[1]:
+            rows = rows[:, [heads.index(axis) for axis in "xyz"[: max(columns)] if axis in heads]]
         rows = rows[:, ~np.isnan(rows).all(0)]
         rows = rows.T if len(rows) in columns and rows.shape[1] > 3 else rows
         if rows.shape[1] > 2 and rows[0, 0] in (0, 1) and (np.diff(rows[:, 0]) == 1).all():
