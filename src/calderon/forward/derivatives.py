@@ -176,7 +176,8 @@ class Fields:
         with serial_blas():
             potentials = self.potentials @ patterns
 
-        def fill(sample: int, part: slice, out: np.ndarray, column: int) -> np.ndarray:
+        def fill(task: tuple[int, slice], out: np.ndarray, column: int) -> np.ndarray:
+            sample, part = task
             nodes = np.array(corners[part], np.int64, order="C")
             weights = np.array(stiffness[part].transpose(1, 2, 0), dtype, order="C")
             work = np.empty((2, patterns.shape[1], len(weights), _BLOCK), dtype)
@@ -186,7 +187,7 @@ class Fields:
         tasks = list(product(range(len(potentials)), parts))
         if basis is None:
             out = np.empty((len(potentials), n_values, len(corners)), dtype)
-            list(spread(lambda task: fill(*task, out[task[0]], task[1].start), tasks, self.threads))
+            list(spread(lambda task: fill(task, out[task[0]], task[1].start), tasks, self.threads))
             return out
         if basis.shape[0] != len(corners):
             raise InputError(
@@ -195,8 +196,7 @@ class Fields:
             )
 
         def block_of(task: tuple[int, slice]) -> np.ndarray:
-            sample, part = task
-            return fill(sample, part, np.empty((n_values, part.stop - part.start), dtype), 0)
+            return fill(task, np.empty((n_values, task[1].stop - task[1].start), dtype), 0)
 
         kind = np.result_type(dtype, "F" if np.iscomplexobj(basis) else "f")
         out = np.zeros((len(potentials), width + 1, n_values), kind)

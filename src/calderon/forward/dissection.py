@@ -29,10 +29,10 @@ def _plane_cut(
     """Each node's side (0, 1, or 2 in the separator) of its part's median, and each part's cost."""
     sizes = np.bincount(part)
     upper = height >= height[order[np.cumsum(sizes) - (sizes + 1) // 2]][part]
-    cut = ends[:, upper[ends[0]] != upper[ends[1]]]
+    cut = ends.compress(upper[ends[0]] != upper[ends[1]], 1)
     # A node with very many neighbours, such as an electrode, is cheaper to cut than they are.
     border, at_hub = np.zeros(len(part), bool), hub[cut]
-    border[cut[:, ~at_hub.any(0)]] = True
+    border[cut.compress(~at_hub.any(0), 1)] = True
     counts = np.bincount((2 * part + upper)[border], minlength=2 * len(sizes)).reshape(-1, 2)
     side = upper.astype(np.int8)
     side[border & (upper == (counts[:, 1] <= counts[:, 0])[part])] = side[cut[at_hub]] = 2
@@ -44,7 +44,7 @@ def _least_cut(zone: np.ndarray, ends: np.ndarray) -> np.ndarray:
     """The sides of the fewest nodes that part zone 0 from zone 1; zone 2 lies between them."""
     from scipy.sparse.csgraph import breadth_first_order, maximum_flow  # Slow to import.
 
-    ends = ends[:, (zone[ends[0]] != zone[ends[1]]) | (zone[ends[0]] == 2)]
+    ends = ends.compress((zone[ends[0]] != zone[ends[1]]) | (zone[ends[0]] == 2), 1)
     free = zone == 2
     free[ends] = True
     count, (a, b) = int(free.sum()), (np.cumsum(free) - 1)[ends]
@@ -114,9 +114,9 @@ def dissect(nodes: np.ndarray, ends: np.ndarray, leaf: int) -> np.ndarray:
         if not kept.any():
             return home
         live, part = live[kept], (np.cumsum(open_) - 1)[half[kept]]
-        ends = (np.cumsum(kept) - 1)[ends[:, kept[ends[0]] & kept[ends[1]]]]
+        ends = (np.cumsum(kept) - 1)[ends.compress(kept[ends[0]] & kept[ends[1]], 1)]
         large = len(live) > _LARGE * (part.max() + 1)
-        tried = heights[: None if large else dimension, live]
+        tried = heights[: None if large else dimension].take(live, 1)
         side = _split(tried, part, ends, hub[live], large and dimension > 2)
         # A part that no plane divides stays whole.
         side[(np.bincount(part, side == 1) == np.bincount(part))[part]] = 2

@@ -71,7 +71,7 @@ def _members(
             port_keys = wanted_by.astype(np.int64) * unknowns + n_nodes + port
             new = keys[np.searchsorted(keys[:-1], port_keys)] != port_keys
             # Nodes wait while the ports that they would bring in cost more than they save.
-            worthwhile = 2 * np.diff(chosen.indptr) >= np.bincount(
+            worthwhile = 3 * np.diff(chosen.indptr) >= np.bincount(
                 wanted_by[new], minlength=chosen.shape[0]
             )
             ready &= ~rim | worthwhile[front]
@@ -125,10 +125,10 @@ def make_plan(
     )
     pairs, matrix = _entries(network, ports)
     free = np.flatnonzero((pairs != ground).all(0))
-    a, b = pairs = pairs[:, free]
+    a, b = pairs = pairs.take(free, 1)
 
     # Fronts are numbered from the root down, so the greater of two homes comes first.
-    between_nodes = pairs[:, b < n_nodes]
+    between_nodes = pairs.compress(b < n_nodes, 1)
     seeds = (home[between_nodes].max(0) * unknowns + between_nodes).ravel()
     keys, pivot_of = _members(_distinct(np.r_[seeds, n_nodes:unknowns]), home, parent, depth, ports)
 

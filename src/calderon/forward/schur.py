@@ -17,7 +17,7 @@ from calderon.geometry.mesh import Mesh
 from calderon.runtime.errors import InputError
 from calderon.runtime.threads import batches, spread, thread_count
 
-_LANES_LEAF, _PANELS_LEAF = 12, 24
+_LANES_LEAF, _PANELS_LEAF = 16, 24
 """Nodes in the smallest fronts. Vectors that run along the rows need longer rows."""
 
 _WIDEST_IN_LANES = 600

@@ -17,7 +17,7 @@ class Mesh:
     Attributes:
         nodes: Coordinates, shape (nodes, dimension).
         cells: Node numbers from 0, shape (cells, corners).
-        stiffness: ∫ ∇φ_a·∇φ_b over each cell, shape (cells, corners, corners); each row sums to zero.
+        stiffness: ∫ ∇φ_a·∇φ_b over each cell, shape (cells, corners, corners); rows sum to 0.
     """
 
     nodes: np.ndarray
