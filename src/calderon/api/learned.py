@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from calderon.api.methods import through_the_disk
+from calderon.api.refining import refining
 from calderon.api.request import CLASSICAL_OPTIONS, Prepared, Request
 from calderon.data.ball import BallData
 from calderon.data.lazy import spaced
@@ -38,7 +39,8 @@ def _imaging(request: Request, electrodes: int | None) -> Imaging:
 
 def _of_matrices(data: NtdData, request: Request) -> Prepared:
     models = _placed(candidates(request.model, None), data, request)
-    return Prepared(NtdReconstructor(models, data.n_modes, _imaging(request, None)))
+    made = NtdReconstructor(models, data.n_modes, _imaging(request, None))
+    return Prepared(refining(made, data, request))
 
 
 def _of_voltages(data: ElectrodeData, request: Request) -> Prepared:
@@ -61,8 +63,9 @@ def _of_voltages(data: ElectrodeData, request: Request) -> Prepared:
         first, *others = (RingReconstructor(model, ring, calibration, imaging) for model in models)
     if others and (misfit := np.nanmean(first(probes).misfit)) > _GOOD_MISFIT:
         better = np.nanmean(others[0](probes).misfit) < misfit / _CLEARLY_BETTER
-        return Prepared(on_body(others[0] if better else first, body))
-    return Prepared(on_body(first, body))
+        first = others[0] if better else first
+    made = on_body(first, body)
+    return Prepared(made if calibration.living or request.live else refining(made, data, request))
 
 
 def _of_the_ball(data: BallData, request: Request) -> Prepared:

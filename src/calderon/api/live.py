@@ -84,7 +84,9 @@ def live(
     assert isinstance(data, ElectrodeData)
     with serial_blas():
         verdict = examine(data.against(None if data.reference is None else data.reference.real))
-    request = Request.of(verdict.data, method=method, model=model, pixels=pixels, **options)
+    request = Request.of(
+        verdict.data, method=method, model=model, pixels=pixels, live=True, **options
+    )
     prepared = prepare(verdict.data, request)
     described: dict[str, Any] = {"notes": (*notes, *verdict.data.notes, *prepared.notes)}
     for number, frame in enumerate(chain([first], frames)):

@@ -45,6 +45,7 @@ class Request:
     iterations: int | None = None
     cells: int | None = None
     device: str | None = None
+    live: bool = False  # Then no frame may take much longer than the others.
     progress: Progress = silent
 
     def __post_init__(self) -> None:

@@ -22,6 +22,8 @@ STUDIES = {
     "resolution": ("learning.studies.paper.pictures:resolution", "paper:plot_resolution"),
     "phantom": ("learning.studies.paper.pictures:phantom", "paper:plot_gallery"),
     "dbar": ("learning.studies.paper.pictures:dbar", "paper:plot_gallery"),
+    "ranks": ("learning.studies.ranks:run", "posterior:plot_ranks"),
+    "limit": ("learning.studies.limit:run", "posterior:plot_limit"),
     "factorization": ("learning.studies.factorization:run", "studies:plot_factorization"),
     "no-go": ("learning.studies.no_go:run", "studies:plot_no_go"),
     "semilinear": ("learning.studies.semilinear:run", "studies:plot_semilinear"),

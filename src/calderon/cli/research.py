@@ -251,6 +251,7 @@ def study(
     Args:
         name: Of the EIT paper: reconstructions, noise, sample-size, resolution, phantom, dbar.
             Of the discretization paper: factorization, no-go, semilinear.
+            Of uncertainty: ranks, limit. Of all methods: comparison.
         size: The default, quick, takes minutes on two cores.
         architecture: Our polar operator, which is the default, or the EIT paper's FNO.
         prior: shape, three-phase or lognormal, in place of all three.

@@ -13,7 +13,7 @@ import numpy as np
 from calderon.data.image import Frameset
 from calderon.data.lazy import spaced
 from calderon.data.measurement import ElectrodeData, Measurement, NtdData
-from calderon.forward.disk import disk_solver
+from calderon.forward.disk import disk_ntd
 from calderon.forward.noise import add_noise
 from calderon.geometry.fourier import truncate, unit_ntd
 from calderon.geometry.grids import PIXELS, PolarGrid, Resampler, pixel_points
@@ -110,7 +110,7 @@ class Frame:
 
     def misfit(self, picture: "Picture") -> float:
         image = picture.image(_CHECK_PIXELS)
-        ntd = disk_solver(_CHECK_CELLS, MODES, image[None])(image[None], threads=1)
+        ntd = disk_ntd(image[None], _CHECK_CELLS, MODES, threads=1)
         return float(
             self.encoding.misfit(self.encoder, (ntd - unit_ntd(MODES)).astype(np.float32))[0]
         )

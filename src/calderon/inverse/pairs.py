@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 
 from calderon.data.measurement import Frames
-from calderon.forward.disk import check_conductivity, disk_solver, rim_conductivity
+from calderon.forward.disk import check_conductivity, disk_ntd, rim_conductivity
 from calderon.geometry.fourier import truncate, turn, unit_ntd
 from calderon.geometry.grids import PolarGrid, nearest_pixels
 from calderon.inverse.frames import noise_deviations
@@ -63,10 +63,10 @@ class Pairs:
 
         def fill(part: slice) -> int:
             pixels = images[part]
-            check_conductivity(pixels)
             if ntd is None or ntd.shape[1] < 2 * MODES:
-                matrices = disk_solver(_CELLS, MODES, pixels)(pixels, threads=1)
+                matrices = disk_ntd(pixels, _CELLS, MODES, threads=1)
             else:
+                check_conductivity(pixels)
                 matrices = truncate(ntd[part], MODES)
             self.changes[part] = matrices * rim_conductivity(pixels)[:, None, None] - unit_ntd(
                 MODES
