@@ -22,7 +22,7 @@ from calderon.inverse.classical.whitening import Errors, Nuisance
 from calderon.inverse.ring_encoder import LEAST_VALUES, RingEncoder, TooFewValuesError
 from calderon.runtime.errors import InputError
 
-_MODEL_ERROR = 0.01
+_MODEL_ERROR = 0.015
 _MOST_GAIN, _MOST_MOVEMENT, _MOST_GROWTH = 0.1, 0.03, 0.3
 _DISTORTED = 0.8
 
@@ -136,8 +136,12 @@ class ElectrodeProblem(Problem):
 
     def _contact_effects(self, protocol: Protocol, at: BodyLinearization) -> np.ndarray:
         """For contacts in radii. At a point electrode they stand for the mesh's error there."""
-        effects = self._pairs.expansion @ at.contact_jacobian()[0] * self.lattice.radius
         points = [facets.size == 1 for facets in self._model.mesh.electrodes]
+        effects = (
+            0
+            if all(points)
+            else self._pairs.expansion @ at.contact_jacobian()[0] * self.lattice.radius
+        )
         series = (protocol.currents * protocol.meters)[self._pairs.kept]
         return np.where(
             points, 10 * series * self.lattice.radius ** (2 - self.lattice.dimension), effects

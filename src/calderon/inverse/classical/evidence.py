@@ -6,6 +6,7 @@ looks like a body, so the noise is never let fall below a share of the signal.
 """
 
 from copy import copy
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,10 @@ class Signals(NamedTuple):
     background: np.ndarray
 
 
-def _whitener(covariance: np.ndarray) -> np.ndarray:
-    """The lower triangular W with WᵀW = covariance⁻¹."""
-    return lapack.dtrtri(lapack.dpotrf(covariance.T, lower=1)[0], lower=1, overwrite_c=1)[0]
+def inverse(covariance: np.ndarray) -> np.ndarray:
+    """Of a positive definite matrix."""
+    lower = lapack.dtrtri(lapack.dpotrf(covariance.T, lower=1)[0], lower=1, overwrite_c=1)[0]
+    return lower.T @ lower
 
 
 def _ratio(seen: np.ndarray | float, expected: np.ndarray | float) -> np.ndarray:
@@ -47,6 +49,7 @@ class Evidence:
     Attributes:
         body, drift: The variances of the prior's field, and of the background.
         white: The variance of the noise.
+        errors: The covariance of all that is not the body.
         precision: C⁻¹.
     """
 
@@ -76,18 +79,18 @@ class Evidence:
         covariance.flat[:: len(covariance) + 1] += self.white
         return covariance
 
-    def whitener(self) -> np.ndarray:
-        """The matrix that gives all that is not the body the covariance 1."""
-        return _whitener(self._errors)
-
     def _solve(self, signals: Signals) -> None:
         scaled = self.whitening.nuisances * np.sqrt(self._nuisances)
-        self._errors = self.scatter() + scaled @ scaled.T
+        self.errors = self.scatter() + scaled @ scaled.T
         covariance = np.outer(self.drift * signals.background, signals.background)
-        covariance += self._errors
+        covariance += self.errors
         covariance += self.body * signals.gram
-        whitener = _whitener(covariance)
-        self.precision = whitener.T @ whitener
+        self.precision = inverse(covariance)
+        vars(self).pop("error_precision", None)
+
+    @cached_property
+    def error_precision(self) -> np.ndarray:
+        return inverse(self.errors)
 
     def on(self, whitening: Whitening, signals: Signals) -> "Evidence":
         """The same variances, for frames that lack other values."""

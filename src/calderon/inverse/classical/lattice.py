@@ -5,7 +5,7 @@ mesh is then free to be as fine as the physics needs.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import product
 from math import gamma
 
@@ -45,6 +45,7 @@ def interpolation(points: np.ndarray, axes: Sequence[np.ndarray]) -> sparse.csr_
     return sparse.csr_array((weights.T.ravel(), columns.T.ravel(), starts), (len(points), stride))
 
 
+@cache
 def _blends(corners: int) -> np.ndarray:
     """Weights of a cell's corners for points spread over it; each run of `corners` is centred."""
     spread = np.random.default_rng(0).dirichlet(np.ones(corners), _MOST_SAMPLES)

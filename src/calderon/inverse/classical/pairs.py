@@ -1,6 +1,7 @@
 """The independent values of a protocol."""
 
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -18,15 +19,16 @@ class Pairs:
         protocol: One row for each pair.
         kept: The values that are used.
         expansion: Pairs → kept values, shape (kept, pairs).
-        coupling: The pairs' covariance when the impedance matrix has white, reciprocal errors.
+
     """
 
     protocol: Protocol
     kept: np.ndarray
     expansion: np.ndarray
 
-    @property
+    @cached_property
     def coupling(self) -> np.ndarray:
+        """The pairs' covariance when the impedance matrix has white, reciprocal errors."""
         currents, meters = self.protocol.currents, self.protocol.meters
         mixed = currents @ meters.T
         return (currents @ currents.T) * (meters @ meters.T) + mixed * mixed.T
@@ -43,6 +45,7 @@ def _directions(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     return scaled[np.unique(which, return_index=True)[1]], which, factors
 
 
+@lru_cache(4)
 def independent_pairs(protocol: Protocol) -> Pairs:
     """The values without their reciprocal twins or, if those are more, the matrix's entries.
 

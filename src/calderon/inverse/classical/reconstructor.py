@@ -180,7 +180,7 @@ class ClassicalReconstructor:
                 simulated = whitening.simulated(
                     problem.simulate(np.exp(problem.on_cells(estimate.fields)))
                 )
-            unexplained = (departures - simulated)[0] @ estimate.whitener.T @ estimate.whitener
+            unexplained = (departures - simulated)[0] @ evidence.error_precision
             residual = whitening.power(unexplained @ evidence.scatter())
         noise = np.where(
             noise[0] > whitening.least_noise, noise[0], np.fmin(evidence.white, residual)

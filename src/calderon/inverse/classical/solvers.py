@@ -9,19 +9,20 @@ import numpy as np
 from calderon.inverse.classical.evidence import Evidence, Signals
 from calderon.inverse.classical.priors import Matern, Prior
 from calderon.inverse.classical.problem import Problem
-from calderon.inverse.classical.variation import Factors, Variation
+from calderon.inverse.classical.variation import System, Variation
 from calderon.inverse.classical.whitening import Whitening
 
 MOST_STEPS = 20
-_UNSETTLED = 0.04  # Of the residual: what a linearisation may get wrong, which damps early steps.
-_SMOOTH_STEPS = 4  # Before total variation takes over.
+_FIRST_ROUNDS = 4
+_SMOOTH_STEPS = 3
+_BOLD_STEPS = 3
 _TV_WEIGHT = 1.5
-_SETTLED = 0.03
-_SLIGHT_GAIN = 0.005
-_BEND = 0.2
-_STRONGEST = 2.0**2, 0.2**2  # Of the log magnitude and of the phase.
-_LONGEST = 3.0
-_BOLD = 3
+_STRONGEST = 2.0**2, 0.2**2  # The prior's variance, of the log magnitude and of the phase.
+_LONGEST = 3.0  # Of a step in the log conductivity.
+_UNSETTLED = 0.04  # Of the residual: what a linearisation may get wrong, which damps early steps.
+_SETTLED = 0.03  # Of the noise's variance: a step that bends less than this is the last.
+_SLIGHT_BEND = 0.2  # Of the signal.
+_SLIGHT_GAIN = 0.005  # Of the cost.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -56,9 +57,14 @@ class Method:
             for variance, strongest in zip(noise, _STRONGEST, strict=False)
         ]
 
+    def weight(self, freedom: float, variations: np.ndarray) -> float:
+        """Of the total variation: at the greatest evidence it costs about 1 for each parameter."""
+        size = float(variations.mean()) + 1e-12
+        return self.regularisation * _TV_WEIGHT * max(freedom, 1) / size
+
     def floor(self, evidence: Evidence, residuals: np.ndarray) -> float:
         """The variance of model error, while `residuals` are left to explain."""
-        unsettled = _UNSETTLED**2 * float(evidence.whitening.power(residuals).mean())
+        unsettled = _UNSETTLED**2 * float(evidence.whitening.power(residuals).sum(0).mean())
         return max(self.problem.errors.model_error**2 * evidence.signal, unsettled)
 
 
@@ -85,20 +91,29 @@ class Linearization:
         """Of the coordinates, for fields (..., nodes)."""
         return fields @ self._jacobian.T @ self._pairs.T
 
-    def whitened(self, whitener: np.ndarray) -> np.ndarray:
-        """The slopes by the nodes, when all errors have variance 1."""
-        return (whitener @ self._pairs).astype(np.float32) @ self._jacobian
+    def system(
+        self, variation: Variation, evidence: Evidence, weight: float, threshold: float
+    ) -> System:
+        return System(
+            self._pairs @ variation.modes(self._jacobian), evidence.errors, weight, threshold
+        )
 
     def variances(self, evidence: Evidence) -> np.ndarray:
         """Of the coefficients, under the prior."""
-        return np.r_[np.full(self._slopes.shape[1] - 1, evidence.body), evidence.drift]
+        return np.r_[np.full(self._slopes.shape[1] - 1, evidence.body), evidence.drift].astype(
+            np.float32
+        )
 
     def coefficients(self, evidence: Evidence, weights: np.ndarray) -> np.ndarray:
         """The posterior mean for each row of `weights`, which are data times C⁻¹."""
-        return weights @ self._slopes * self.variances(evidence)
+        return weights.astype(np.float32) @ self._slopes * self.variances(evidence)
 
     def fields(self, coefficients: np.ndarray) -> np.ndarray:
-        return self._prior.fields(coefficients[:, :-1]) + coefficients[:, -1:].astype(np.float32)
+        return self._prior.fields(coefficients[:, :-1]) + coefficients[:, -1:]
+
+    def estimate(self, evidence: Evidence, data: np.ndarray) -> np.ndarray:
+        """The posterior's mean field for each frame."""
+        return self.fields(self.coefficients(evidence, data @ evidence.precision))
 
     def freedom(self, evidence: Evidence) -> float:
         """How many of the body's parameters the data determines."""
@@ -119,20 +134,12 @@ class Estimate:
     Attributes:
         fields: Log magnitude and, with phase, the phase; shape (parts, frames, nodes).
         simulated: Their departures (parts, frames, size), if the solver came by them.
-        evidence: Of the magnitude, with its `whitener`.
+        evidence: Of the magnitude.
     """
 
     fields: np.ndarray
     evidence: Evidence
-    whitener: np.ndarray
     simulated: np.ndarray | None = None
-
-
-def _tv_weight(method: Method, freedom: float, smooth: np.ndarray) -> float:
-    """At the greatest evidence, a penalty is about as large as the number of free parameters."""
-    assert method.variation
-    size = float(method.variation(smooth).mean()) + 1e-12
-    return method.regularisation * _TV_WEIGHT * max(freedom, 1) / size
 
 
 class OneStep:
@@ -147,48 +154,32 @@ class OneStep:
         self._method, self._probed = method, whitening
         self._jacobian = method.problem.at(np.zeros(len(method.problem.lattice.volumes)))[1]()
         self._at = at = Linearization(method, whitening, self._jacobian)
-        self._evidence, self._weights = method.evidence(whitening, departures, noise), []
+        self._evidence = method.evidence(whitening, departures, noise)
         for evidence, part in zip(self._evidence, departures, strict=True):
-            evidence.fit(at.signals, part, method.floor(evidence, part), 5)
-            if method.variation:
-                smooth = at.fields(at.coefficients(evidence, part @ evidence.precision))
-                self._weights.append(_tv_weight(method, at.freedom(evidence), smooth))
+            evidence.fit(at.signals, part, method.floor(evidence, departures), _FIRST_ROUNDS)
+        if variation := method.variation:
+            smooth = at.estimate(self._evidence[0], departures[0])
+            self._weight = method.weight(at.freedom(self._evidence[0]), variation(smooth))
+            self._steepness = variation.steepness(smooth)
         self._prepared = lru_cache(16)(self._prepare)
-        self._prepared(whitening, 0)
 
-    def _prepare(
-        self, whitening: Whitening, part: int
-    ) -> tuple[Evidence, np.ndarray, np.ndarray, Factors | None]:
-        method = self._method
-        at = (
-            self._at
-            if whitening is self._probed
-            else Linearization(method, whitening, self._jacobian)
-        )
-        evidence = self._evidence[part].on(whitening, at.signals)
-        whitener, matrix = (
-            evidence.whitener(),
-            at.fields(at.coefficients(evidence, evidence.precision)),
-        )
+    def _prepare(self, whitening: Whitening) -> tuple[Linearization, list[Evidence], System | None]:
+        at, variation = self._at, self._method.variation
+        if whitening is not self._probed:
+            at = Linearization(self._method, whitening, self._jacobian)
+        evidence = [part.on(whitening, at.signals) for part in self._evidence]
         return (
+            at,
             evidence,
-            whitener,
-            matrix,
-            method.variation and method.variation.factored(at.whitened(whitener)),
+            variation and at.system(variation, evidence[0], self._weight, self._steepness),
         )
 
     def __call__(self, whitening: Whitening, departures: np.ndarray) -> Estimate:
-        fields = []
-        for part, data in enumerate(departures):
-            _, whitener, matrix, factors = self._prepared(whitening, part)
-            field = data.astype(np.float32) @ matrix
-            if self._method.variation and factors:
-                field, _ = self._method.variation.minimise(
-                    factors, data @ whitener.T, self._weights[part], field
-                )
-            fields.append(field)
-        evidence, whitener, *_ = self._prepared(whitening, 0)
-        return Estimate(fields=np.array(fields), evidence=evidence, whitener=whitener)
+        at, evidence, system = self._prepared(whitening)
+        fields = np.array(list(map(at.estimate, evidence, departures)))
+        if system and self._method.variation:
+            fields[0], _ = self._method.variation.minimise(system, departures[0], fields[0])
+        return Estimate(fields=fields, evidence=evidence[0])
 
 
 class Iteration:
@@ -215,7 +206,7 @@ class Iteration:
         )
         self._evidence = method.evidence(whitening, departures, noise)
         self._move(np.zeros((len(departures), 1, method.problem.lattice.size), np.float32))
-        self._coefficients = np.zeros((len(departures), 1, 1))
+        self._coefficients = np.zeros((len(departures), 1, 1), np.float32)
         self._steps = 0
 
     def _move(self, fields: np.ndarray) -> None:
@@ -230,10 +221,8 @@ class Iteration:
         return self._data - self._simulated + self._at.change(self._fields)
 
     def _squares(self, residuals: np.ndarray) -> float:
-        return sum(
-            float(np.square(w @ r[0]).sum())
-            for w, r in zip(self._whiteners, residuals, strict=True)
-        )
+        pairs = zip(self._evidence, residuals[:, 0], strict=False)
+        return sum(float(part @ evidence.error_precision @ part) for evidence, part in pairs)
 
     def _search(
         self, target: np.ndarray, penalty: Callable[[float], float], *, bold: bool = False
@@ -254,7 +243,10 @@ class Iteration:
             if gain > 0.4 * max(hoped, 0):
                 straight = share == 1 and self._squares(bent) < _SETTLED * slope.size
                 return share, straight or gain < _SLIGHT_GAIN * before
-            if bold and self._whitening.power(bent).sum() < _BEND**2 * self._evidence[0].signal:
+            if (
+                bold
+                and self._whitening.power(bent).sum() < _SLIGHT_BEND**2 * self._evidence[0].signal
+            ):
                 return share, False
             share /= 2.5
         self._fields, self._simulated, self._jacobian = fields, simulated, jacobian
@@ -262,61 +254,47 @@ class Iteration:
 
     def _smooth_step(self) -> bool:
         method, data, old = self._method, self._linearize(), self._coefficients
-        means, rounds, floors = [], 4 if self._steps == 1 else 2, []
-        for part, evidence in enumerate(self._evidence):
-            floors.append(method.floor(evidence, self._data[part] - self._simulated[part]))
-            evidence.fit(self._at.signals, data[part], floors[-1], rounds)
-            means.append(self._at.coefficients(evidence, data[part] @ evidence.precision))
+        self._smooth = at = self._at
+        rounds, means = _FIRST_ROUNDS if self._steps == 1 else 2, []
+        floor = method.floor(self._evidence[0], self._data - self._simulated)
+        for evidence, part in zip(self._evidence, data, strict=True):
+            evidence.fit(at.signals, part, floor, rounds)
+            means.append(at.coefficients(evidence, part @ evidence.precision))
         new = np.array(means)
-        self._whiteners = [evidence.whitener() for evidence in self._evidence]
-        variances = np.array([[self._at.variances(e)] for e in self._evidence]) + 1e-300
-        target = self._at.fields(new[:, 0])[:, None]
+        variances = np.array([[at.variances(evidence)] for evidence in self._evidence]) + 1e-30
         share, settled = self._search(
-            target, lambda t: ((old + t * (new - old)) ** 2 / variances).sum()
+            at.fields(new[:, 0])[:, None],
+            lambda t: ((old + t * (new - old)) ** 2 / variances).sum(),
         )
         self._coefficients = old + share * (new - old)
-        evidence = self._evidence[0]
-        floor = method.floor(evidence, self._data[0] - self._simulated[0])
-        return settled and floors[0] - floor < 0.3 * evidence.white
+        lowered = floor - method.floor(self._evidence[0], self._data - self._simulated)
+        return settled and lowered < 0.3 * self._evidence[0].white
 
     def _sharpen(self, variation: Variation, steps: int) -> None:
-        weights = [
-            _tv_weight(self._method, self._at.freedom(evidence), smooth)
-            for evidence, smooth in zip(self._evidence, self._fields, strict=True)
-        ]
-        duals: list[np.ndarray | None] = [None] * len(weights)
+        """Of the magnitude. The phase, which instruments measure less well, stays smooth."""
+        evidence, *_ = self._evidence = self._evidence[:1]
+        weight = self._method.weight(self._at.freedom(evidence), variation(self._fields[0]))
+        duals: np.ndarray | float = 0.0
         for step in range(steps):
-            data, old = self._linearize(), self._fields
-            new = np.empty_like(old)
-            for part, whitener in enumerate(self._whiteners):
-                factors = variation.factored(self._at.whitened(whitener))
-                new[part], duals[part] = variation.minimise(
-                    factors, data[part] @ whitener.T, weights[part], old[part], duals[part]
-                )
+            data, old, new = self._linearize()[0], self._fields[0], self._fields.copy()
+            system = self._at.system(variation, evidence, weight, variation.steepness(old))
+            new[0], duals = variation.minimise(system, data, old, duals)
 
-            def penalty(
-                t: float, old: np.ndarray = old[:, 0], new: np.ndarray = new[:, 0]
-            ) -> float:
-                return 2 * float(np.dot(weights, variation(old + t * (new - old))))
+            def penalty(t: float, old: np.ndarray = old, new: np.ndarray = new[0]) -> float:
+                return 2 * weight * float(variation(old + t * (new - old))[0])
 
-            if self._search(new, penalty, bold=step < _BOLD)[1] and step:
+            if self._search(new, penalty, bold=step < _BOLD_STEPS)[1] and step:
                 break
 
     def run(self, steps: int) -> Estimate:
-        """At most so many steps, and as many again of total variation."""
+        """At most so many steps; total variation takes a few smooth ones before them."""
         variation = self._method.variation
         for _ in range(min(steps, _SMOOTH_STEPS) if variation else steps):
             if self._smooth_step():
                 break
-        self._smooth = self._at
         if variation:
             self._sharpen(variation, steps)
-        return Estimate(
-            fields=self._fields,
-            simulated=self._simulated,
-            evidence=self._evidence[0],
-            whitener=self._whiteners[0],
-        )
+        return Estimate(fields=self._fields, simulated=self._simulated, evidence=self._evidence[0])
 
     def deviation(self) -> np.ndarray:
         """The standard deviation of each node's log conductivity, at the last smooth step."""

@@ -1,18 +1,34 @@
 """Least squares with a total-variation penalty, by the alternating direction method.
 
 Cosines diagonalise the lattice's Laplacian, so each round's linear system is the identity plus a
-matrix of the data's rank, and is solved exactly by two thin products.
+matrix of the data's rank, and is solved exactly by thin products.
 """
 
 import numpy as np
 
+from calderon.inverse.classical.evidence import inverse
 from calderon.inverse.classical.lattice import Lattice, along
 
 _ROUNDS = 40
 _RELAXATION = 1.7
 _FREE_CONSTANT = 1e-4
 
-Factors = tuple[np.ndarray, np.ndarray, np.ndarray]
+
+class System:
+    """The linear system of each round.
+
+    Args:
+        slopes: Of the data, by `Variation.modes`.
+        errors: The data's covariance.
+        weight: Of the total variation.
+        threshold: About the size of the solution's gradients. It sets only the speed.
+    """
+
+    def __init__(
+        self, slopes: np.ndarray, errors: np.ndarray, weight: float, threshold: float
+    ) -> None:
+        self.slopes, self.threshold, exact = slopes, threshold, slopes.astype(float)
+        self.precision = inverse(exact @ exact.T + weight / threshold * errors)
 
 
 class Variation:
@@ -50,48 +66,32 @@ class Variation:
     def __call__(self, fields: np.ndarray) -> np.ndarray:
         return np.sqrt(np.square(self._gradient(fields)).sum(0)) @ self._weights
 
-    def steepness(self, fields: np.ndarray) -> np.ndarray:
-        """The size of the gradient where each field varies."""
-        return np.square(self._gradient(fields)).sum(0) @ self._weights / (self(fields) + 1e-30)
+    def steepness(self, fields: np.ndarray) -> float:
+        """The size of the gradient where the fields vary."""
+        squares = np.square(self._gradient(fields)).sum((0, 1)) @ self._weights
+        return float(squares / (self(fields).sum() + 1e-30)) + 1e-12
 
-    def factored(self, slopes: np.ndarray) -> Factors:
-        """Left singular vectors and squared values of slopes / √Laplacian, and that matrix."""
-        scaled = (along(slopes, self._cosines) * self._scales).astype(float)
-        squares, left = np.linalg.eigh(scaled @ scaled.T)
-        squares, left = squares[::-1].clip(1e-30), left[:, ::-1]
-        return left, squares, scaled
+    def modes(self, fields: np.ndarray) -> np.ndarray:
+        """The products of fields with the cosines, each scaled to a gradient of length 1."""
+        return along(fields, self._cosines) * self._scales
 
     def minimise(
-        self,
-        factors: Factors,
-        data: np.ndarray,
-        weight: float,
-        fields: np.ndarray,
-        duals: np.ndarray | None = None,
+        self, system: System, data: np.ndarray, fields: np.ndarray, duals: np.ndarray | float = 0.0
     ) -> tuple[np.ndarray, np.ndarray]:
-        """The x with the least ½|slopes x - data|² + weight·Σ|∇x|, from a first guess `fields`.
+        """The x with the least ½|J x - data|² + weight·Σ|∇x|, from a first guess `fields`.
 
         Also returns the dual variables, which speed up a next call on a similar problem.
         """
-        left, squares, scaled = factors
-        threshold = (self.steepness(fields) + 1e-12)[:, None].astype(np.float32)
-        penalty = weight / threshold
-        rank = max(int((squares > 0.003 * penalty.min()).sum()), 1)
-        left, sizes = left[:, :rank], np.sqrt(squares[:rank])
-        right = ((left / sizes).T @ scaled).astype(np.float32)
-        wanted = (data @ left / sizes).astype(np.float32)
-        shares = (sizes**2 / (sizes**2 + penalty)).astype(np.float32)
+        slopes, threshold = system.slopes, np.float32(system.threshold)
         limit, sines = threshold * self._weights, [waves.T for waves in self._cosines]
-
-        split = self._gradient(fields)
-        duals = np.zeros_like(split) if duals is None else duals * threshold
+        split, scaled = self._gradient(fields), duals * threshold
         constant = along(fields, self._cosines)[:, 0] / self._scales[0]
         for _ in range(_ROUNDS):
-            modes = along(self._transposed(split - duals), self._cosines) * self._scales
+            modes = self.modes(self._transposed(split - scaled))
             modes[:, 0] = constant
-            modes += (shares * (wanted - modes @ right.T)) @ right
+            modes += ((data - modes @ slopes.T) @ system.precision).astype(np.float32) @ slopes
             constant, fields = modes[:, 0], along(modes * self._scales, sines)
-            moved = _RELAXATION * self._gradient(fields) + (1 - _RELAXATION) * split + duals
-            duals = moved * (limit / np.maximum(np.sqrt(np.square(moved).sum(0)), limit))
-            split = moved - duals
-        return fields, duals / threshold
+            moved = _RELAXATION * self._gradient(fields) + (1 - _RELAXATION) * split + scaled
+            scaled = moved * (limit / np.maximum(np.sqrt(np.square(moved).sum(0)), limit))
+            split = moved - scaled
+        return fields, np.asarray(scaled / threshold)
