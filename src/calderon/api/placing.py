@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from os import PathLike as OsPath
+from typing import Any
 
 import numpy as np
 
@@ -88,7 +89,8 @@ class Placed:
         images = np.asarray(self.images[frames])
         if self.named:
             return spreading(self.instrument, images.shape[1:], self.pixels)(images)
-        return images[:, *self._sources]
+        chosen: tuple[Any, ...] = slice(None), *self._sources
+        return images[chosen]
 
 
 def given_images(source: Prior | Simulation, instrument: Instrument) -> Placed:

@@ -139,7 +139,8 @@ def instrument_from_json(text: str) -> Instrument:
             patterns, index = np.array(fields[f"{name}s"], float), fields[f"{name}_of_value"]
             check_protocol_size(len(index), patterns[0].size)
             rows[f"{name}s"] = patterns[np.array(index, int).reshape(len(index))]
-        common = {name: fields[name] for name in _SCALARS} | {"protocol": Protocol(**rows)}
+        common = {name: fields[name] for name in _SCALARS}
+        common["protocol"] = Protocol(**rows)
         electrodes = Electrodes(centres=fields["centres"], widths=fields["widths"])
         if "body" in fields:
             return Instrument.on(_stored_body(fields["body"], electrodes.count), **common)

@@ -31,7 +31,8 @@ class ImageModel:
 
     def __init__(self, instrument: Instrument, pixels: int, cells: int | None = None) -> None:
         self.instrument = instrument
-        self.raster = Raster.of(instrument, pixels, cells or FINE_CELLS[instrument.dimension])
+        cells = FINE_CELLS[instrument.dimension] if cells is None else cells
+        self.raster = Raster.of(instrument, pixels, cells)
 
     @cached_property
     def _model(self) -> BodyModel:

@@ -55,7 +55,7 @@ def _lattice(rim: np.ndarray, size: float, slope: float) -> np.ndarray:
     rows = np.arange(-(reach := int(np.ptp(rim.imag) / size / 3**0.5) + 1), reach + 1)[:, None]
     columns = np.arange(-(reach := int(np.ptp(rim.real) / size / 2) + 2), reach + 1)
     points = polygon.middle(rim) + size * (columns + rows % 2 / 2 + 1j * rows * _SIXTH.imag).ravel()
-    old, chosen, step = 0, [], size
+    old, chosen, step = 0, list[np.ndarray](), size
     while len(points) > old and len(chosen) < 12:
         far = 2 * step / slope + step + spacing.max()  # Beyond it, nothing finer is wanted.
         distance, node = tree.query(_pairs(points), distance_upper_bound=far)

@@ -131,7 +131,7 @@ def canvas_of(instrument: Instrument, pixels: int) -> Canvas | None:
 
     None for the disk.
     """
-    return instrument.body and _canvas(instrument.body, pixels)
+    return _canvas(instrument.body, pixels) if instrument.body else None
 
 
 class Raster:

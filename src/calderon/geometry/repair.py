@@ -61,8 +61,10 @@ def _parts(pairs: np.ndarray, count: int) -> np.ndarray:
 
 def _first_twins(nodes: np.ndarray) -> np.ndarray:
     """For each node, the first one in the same place."""
-    distance, nearest = KDTree(nodes, balanced_tree=False).query(nodes, min(len(nodes), 2))
-    same = distance <= _SAME_PLACE * np.ptp(nodes, axis=0).max()
+    reach = _SAME_PLACE * np.ptp(nodes, axis=0).max()
+    tree = KDTree(nodes, balanced_tree=False)
+    distance, nearest = tree.query(nodes, 8, distance_upper_bound=reach)
+    same = distance <= reach
     labels = _parts(np.c_[np.nonzero(same)[0], nearest[same]], len(nodes))
     return np.unique(labels, return_index=True)[1][labels]
 
@@ -169,7 +171,7 @@ def sound_cells(
     cells = twin[given]
     ordered = np.sort(cells, axis=1)
     order = np.lexsort(ordered.T)
-    kept = np.diff(ordered, axis=1).all(1)
+    kept = np.diff(ordered, axis=1).min(1) > 0
     kept[order[1:]] &= np.diff(ordered[order], axis=0).any(1)
     if not kept.any():
         raise InputError("Every cell of the mesh is flat. Give triangles or tetrahedra.")

@@ -100,7 +100,8 @@ def on_body(
                 fields[name] = partial(when_asked, field)
             elif field is not None and field.ndim > 2 and field.size:
                 fields[name] = carried(field)
-        canvas = canvas_of(instrument, fields["conductivity"].shape[-1])
-        return Frameset(**fields | {"canvas": canvas, "instrument": instrument})
+        fields["canvas"] = canvas_of(instrument, fields["conductivity"].shape[-1])
+        fields["instrument"] = instrument
+        return Frameset(**fields)
 
     return reconstruct

@@ -51,7 +51,7 @@ def given_mesh(source: Any) -> GivenMesh:
     if mesh := pyeit_mesh(pyeit_variables(*parts)):
         return mesh
     if len(parts) in (3, 4) and all(isinstance(part, Protocol) for part in parts[3:]):
-        nodes, cells, electrodes, protocol = (*parts, None)[:4]
+        (nodes, cells, electrodes), protocol = parts[:3], parts[3] if parts[3:] else None
         return GivenMesh(
             nodes=nodes,
             cells=cells,

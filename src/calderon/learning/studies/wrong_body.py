@@ -28,7 +28,8 @@ def _wrong(rng: np.random.Generator, body: Outline) -> Outline:
     waves = np.cos(phases) @ (rng.normal(size=4) / orders)
     points = centre + (body.points - centre) * (1 + OUTLINE_ERROR * waves / waves.std())
     slipped = body.centres + rng.normal(0, SLIP * body.perimeter / body.count, body.count)
-    centres = np.interp(slipped % body.perimeter, *map(polygon.stations, (body.points, points)))
+    before, after = polygon.stations(body.points), polygon.stations(points)
+    centres = np.interp(slipped % body.perimeter, before, after)
     return replace(body, points=points, centres=centres)
 
 
