@@ -30,6 +30,12 @@ from calderon.data.read import read_conductivity
 
 EXTREMES = [b"\0\0\0\0", b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f", b"\0\0\0\x40", b"\1\0\0\0"]
 WORDS = [b"nan", b"-", b"1e999", b"9999999999", b"\n", b",", b'"', b"[", b"0", b"-1", b"=", b"\t"]
+RING = """electrodes = 8
+direction = "clockwise"
+radius = "14 cm"
+width = "2 cm"
+current = "1 mA"
+"""
 
 
 def data(path):
@@ -57,9 +63,7 @@ def samples(folder):
     tiny = {"steps": 1, "count": 40, "hidden_channels": 4, "depth": 1, "n_modes": 4}
     calderon.train("shape", output=folder / "polar.model", **tiny)
     calderon.train("shape", architecture="fno", pixels=8, output=folder / "fno.model", **tiny)
-    (folder / "ring.toml").write_text(
-        'electrodes = 8\ndirection = "clockwise"\nradius = "14 cm"\nwidth = 0.02\ncurrent = 1e-3\n'
-    )
+    (folder / "ring.toml").write_text(RING)
     names = "ntd.npz deflated.npz ntd.h5 tank.h5 ntd.mat v73.mat ntd.pt frames.npy frames.csv"
     found = {name: ((folder / name).read_bytes(), data) for name in names.split()}
     found["images.h5"] = found["ntd.h5"][0], images

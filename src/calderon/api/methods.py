@@ -13,6 +13,8 @@ from calderon.priors.catalogue import PRIORS, canonical
 from calderon.runtime.errors import InputError, NoModelError
 from calderon.runtime.threads import serial_blas
 
+_FEW_FRAMES = 16
+
 Method = Callable[[Measurement, Request], Prepared]
 
 
@@ -95,5 +97,7 @@ def prepare(data: Measurement, request: Request) -> Prepared:
         except NoModelError as error:
             if request.samples:
                 raise
-            prepared = _classical(data, replace(request, method="gauss-newton"))
-            return replace(prepared, notes=(f"Imaged by Gauss-Newton. {error}", *prepared.notes))
+            # Total variation errs least, but Gauss-Newton is several times quicker on recordings.
+            method = "tv" if len(data) <= _FEW_FRAMES and not request.live else "gauss-newton"
+            prepared = _classical(data, replace(request, method=method))
+            return replace(prepared, notes=(f"The method is {method}. {error}", *prepared.notes))

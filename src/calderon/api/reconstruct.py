@@ -153,7 +153,7 @@ def reconstruct(
             explains the data best. Gauss-Newton and TV start from its image; the extension
             takes a prior's name or a dataset.
         method: 'learned', 'gauss-newton', 'one-step', 'tv', 'greit', 'dbar' or 'extension'. By
-            default learned, or Gauss-Newton for an instrument that no model serves.
+            default learned, or where no model serves TV, and Gauss-Newton for over 16 frames.
         pixels: Along a side: 256 by default, and 64 in 3D or for over 1,000 electrode frames.
         absolute: Use no reference, even if the file holds one.
         check: Whether to simulate each image's data and report its misfit.

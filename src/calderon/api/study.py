@@ -24,6 +24,7 @@ STUDIES = {
     "dbar": ("learning.studies.paper.pictures:dbar", "paper:plot_gallery"),
     "ranks": ("learning.studies.ranks:run", "posterior:plot_ranks"),
     "limit": ("learning.studies.limit:run", "posterior:plot_limit"),
+    "comparison": ("api.comparison:run", "comparison:plot_comparison"),
     "factorization": ("learning.studies.factorization:run", "studies:plot_factorization"),
     "no-go": ("learning.studies.no_go:run", "studies:plot_no_go"),
     "semilinear": ("learning.studies.semilinear:run", "studies:plot_semilinear"),
