@@ -6,7 +6,7 @@ import pytest
 
 import calderon
 from calderon.api.evidence import evidence
-from calderon.api.image import Image
+from calderon.api.image import Image, save_images
 from calderon.api.origin import Origin
 from calderon.data.instruments import load_instrument
 from calderon.data.measurement import ElectrodeData, NtdData
@@ -163,3 +163,13 @@ def test_a_streamed_file_brings_its_measurement(recording, tmp_path):
     images.save(tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "<h1>a&amp;b.npy</h1>" in page and "Electrode health" in page
+
+
+@pytest.mark.parametrize("suffix", [".png", ".gif", ".html"])
+def test_batches_give_the_same_file_as_the_whole(made_up, recording, tmp_path, suffix):
+    volumes = replace(made_up("ball", 3, 10), origin=recording.origin.take(slice(3)))
+    for whole in (recording.take(slice(5, 12)), volumes)[: 1 if suffix == ".html" else 2]:
+        whole.save(one := tmp_path / f"whole{suffix}")
+        parts = [whole.take(slice(frame, frame + 1)) for frame in range(len(whole))]
+        save_images(parts, len(whole), other := tmp_path / f"parts{suffix}")
+        assert one.read_bytes() == other.read_bytes()

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import chain
 from typing import Any
 
@@ -80,11 +80,13 @@ def trimmed(part: Frameset, draws: int, *, chances: bool = False) -> Frameset:
 
 
 def joined(parts: Sequence[Frameset]) -> Frameset:
+    """Without what a subclass adds, which would be true of the first part alone."""
     arrays: dict[str, Any] = {
         name: np.concatenate([getattr(part, name) for part in parts])
         for name in parts[0].per_frame()
     }
-    return replace(parts[0], **arrays)
+    shared = {field.name: getattr(parts[0], field.name) for field in fields(Frameset)}
+    return Frameset(**shared | arrays)
 
 
 def digest(parts: Iterable[Frameset], count: int, *, animated: bool = False) -> Digest:
