@@ -27,6 +27,7 @@ def prepare_classical(data: Measurement, request: Request) -> Prepared:
         iterations=request.iterations,
         regularisation=request.regularisation or 1.0,
         cells=request.cells,
+        unseen=request.live,
     )
     if request.model is None:
         return Prepared(made, made.batch, made.notes, made.frames)

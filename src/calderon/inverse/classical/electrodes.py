@@ -117,7 +117,7 @@ class ElectrodeProblem(Problem):
             1 / (resistance * errors.gains),
             1 / resistance / (instrument.height or 1),
         )
-        self.baseline = None if absolute else self._level.real
+        self.baseline = None if absolute else abs(self._level)
 
         sizes = np.abs(homogeneous / self._norms)
         sizes /= np.median(sizes[live])

@@ -110,8 +110,15 @@ class Evidence:
         sizes = (_TAILS * self._usual[groups] + own * seen) / (_TAILS + expected)
         self._nuisances = np.minimum(sizes, 10 * self._most[groups])
 
-    def fit(self, signals: Signals, data: np.ndarray, floor: float, rounds: int) -> None:
-        """Improve the variances for `data` (frames, size), with `floor` that of model error."""
+    def fit(
+        self, signals: Signals, data: np.ndarray, floor: float, rounds: int, least: float = 0
+    ) -> None:
+        """Improve the variances for `data` (frames, size).
+
+        Args:
+            floor: The variance of model error.
+            least: The least ratio of the body's signal to the noise, in variance.
+        """
         self._floor, least_white, gram = floor, max(self._noise, floor / 2), signals.gram
         whole = self.signal / gram.diagonal().mean()
         self.body = self.body * self._regularisation or min(whole, self._strongest)
@@ -124,5 +131,7 @@ class Evidence:
             factor = _ratio(np.square(weights).sum(), self.precision.trace())
             self.white = max(float(self.white * factor), least_white)
             self._update_nuisances(weights)
-        self.body /= self._regularisation
+        self.body = (
+            max(self.body, least * self.white / gram.diagonal().mean()) / self._regularisation
+        )
         self._solve(signals)

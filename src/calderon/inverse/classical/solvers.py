@@ -17,6 +17,7 @@ _FIRST_ROUNDS = 4
 _SMOOTH_STEPS = 3
 _BOLD_STEPS = 3
 _TV_WEIGHT = 1.5
+_KEEN = 5.0
 _STRONGEST = 2.0**2, 0.2**2  # The prior's variance, of the log magnitude and of the phase.
 _LONGEST = 3.0  # Of a step in the log conductivity.
 _UNSETTLED = 0.04  # Of the residual: what a linearisation may get wrong, which damps early steps.
@@ -115,6 +116,13 @@ class Linearization:
         """The posterior's mean field for each frame."""
         return self.fields(self.coefficients(evidence, data @ evidence.precision))
 
+    def draw(self, evidence: Evidence) -> np.ndarray:
+        """The data of some bodies from the prior, always the same ones."""
+        slopes = self._slopes[:, :-1]
+        return (
+            np.random.default_rng(0).normal(0, evidence.body**0.5, (4, slopes.shape[1])) @ slopes.T
+        )
+
     def freedom(self, evidence: Evidence) -> float:
         """How many of the body's parameters the data determines."""
         return evidence.body * float(np.vdot(evidence.precision, self.signals.gram))
@@ -145,20 +153,32 @@ class Estimate:
 class OneStep:
     """The problem linearised at the homogeneous body, with the variances of some probe frames.
 
-    All frames are then treated alike, so that a recording's images can be compared.
+    All frames are then treated alike, so that their images can be compared. The probes of a
+    `recording` may all be idle, so its matrix is kept keen enough for the frames between them.
     """
 
     def __init__(
-        self, method: Method, whitening: Whitening, departures: np.ndarray, noise: np.ndarray
+        self,
+        method: Method,
+        whitening: Whitening,
+        departures: np.ndarray,
+        noise: np.ndarray,
+        *,
+        recording: bool,
     ) -> None:
         self._method, self._probed = method, whitening
         self._jacobian = method.problem.at(np.zeros(len(method.problem.lattice.volumes)))[1]()
         self._at = at = Linearization(method, whitening, self._jacobian)
         self._evidence = method.evidence(whitening, departures, noise)
         for evidence, part in zip(self._evidence, departures, strict=True):
-            evidence.fit(at.signals, part, method.floor(evidence, departures), _FIRST_ROUNDS)
+            floor = method.floor(evidence, departures)
+            evidence.fit(at.signals, part, floor, _FIRST_ROUNDS, least=_KEEN * recording)
         if variation := method.variation:
-            smooth = at.estimate(self._evidence[0], departures[0])
+            examples = [departures[0], at.draw(self._evidence[0])][: 1 + recording]
+            smooth = max(
+                (at.estimate(self._evidence[0], data) for data in examples),
+                key=lambda fields: variation(fields).mean(),
+            )
             self._weight = method.weight(at.freedom(self._evidence[0]), variation(smooth))
             self._steepness = variation.steepness(smooth)
         self._prepared = lru_cache(16)(self._prepare)

@@ -64,6 +64,8 @@ class Whitening:
     """
 
     def __init__(self, errors: Errors, live: np.ndarray) -> None:
+        if live.sum() < LEAST_VALUES:
+            raise TooFewValuesError
         self.errors, self._live, self._weights = errors, live, errors.weights[live]
         blocks = [errors.expansion, *(nuisance.directions for nuisance in errors.nuisances)]
         columns = np.hstack([block[live] for block in blocks]) * self._weights[:, None]
