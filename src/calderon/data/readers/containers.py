@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from calderon.data.lazy import BLOCK_VALUES, Array, LazyArray, in_file
+from calderon.data.readers.hdf5_heaps import check_heaps
 from calderon.data.readers.matlab_tags import checked_size
 from calderon.runtime.errors import InputError
 
@@ -144,6 +145,7 @@ def _hdf5(path: Path, matlab: bool) -> Variables:
     import h5py
     from scipy.sparse import csc_array
 
+    check_heaps(path)
     file = h5py.File(path, "r")  # Its lazy arrays keep it open.
     budget = iter(range(_MAX_NODES))
 
