@@ -12,7 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from calderon.data.lazy import BLOCK_VALUES, Array, LazyArray, in_file
-from calderon.data.readers.hdf5_heaps import check_heaps
+from calderon.data.readers.hdf5_heaps import attributes, check_heaps, is_ragged
 from calderon.data.readers.matlab_tags import checked_size
 from calderon.runtime.errors import InputError
 
@@ -127,6 +127,8 @@ def _matlab5(path: Path) -> Variables:
 
 
 def _dataset(node: Any) -> Array:
+    if is_ragged(node.id):
+        return np.empty(0)
     split = node.dtype.names == ("real", "imag")
     if node.chunks:
         _check_size(math.prod(node.chunks) * node.dtype.itemsize)
@@ -152,27 +154,28 @@ def _hdf5(path: Path, matlab: bool) -> Variables:
     def convert(node: Any) -> Any:
         if next(budget, None) is None:
             raise InputError(f"It has over {_MAX_NODES} variables. Save the data on its own.")
-        if "MATLAB_sparse" in node.attrs:
-            starts, rows = whole(_dataset(node["jc"])), int(node.attrs["MATLAB_sparse"])
+        stated = attributes(node) if matlab else {}
+        if "MATLAB_sparse" in stated:
+            starts, rows = whole(_dataset(node["jc"])), int(stated["MATLAB_sparse"])
             entries = whole(_dataset(node["data"])), whole(_dataset(node["ir"])), starts
             return csc_array(entries, shape=(rows, len(starts) - 1))
         if isinstance(node, h5py.Group):
             fields = {name: convert(node[name]) for name in node if not name.startswith("#")}
             listed = fields and all(isinstance(field, list) for field in fields.values())
-            if listed and node.attrs.get("MATLAB_class") == b"struct":
+            if listed and stated.get("MATLAB_class") == b"struct":
                 rows_of_fields = zip(*fields.values(), strict=False)
                 return [dict(zip(fields, row, strict=True)) for row in rows_of_fields]
             return fields
         array = _dataset(node)
         if h5py.check_dtype(ref=node.dtype):
             return [convert(node.file[link]) for link in whole(array).ravel()]
-        if node.attrs.get("MATLAB_class") == b"char":
+        if stated.get("MATLAB_class") == b"char":
             return "".join(map(chr, whole(array).ravel()))
         return array.T if matlab else array
 
     # Only MATLAB's structs are worth descending into.
     names = [name for name in file if matlab or isinstance(file.get(name), h5py.Dataset)]
-    variables = dict(file.attrs) | {name: convert(file[name]) for name in names if name[0] != "#"}
+    variables = attributes(file) | {name: convert(file[name]) for name in names if name[0] != "#"}
     return {str(name): value for name, value in variables.items()}
 
 

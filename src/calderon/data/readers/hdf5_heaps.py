@@ -1,7 +1,8 @@
-"""Refusing the one damage on which the HDF5 library never returns.
+"""Keeping from the HDF5 library the damage on which it hangs or crashes.
 
 Strings lie in heaps of objects, which the library walks by their stated sizes. At a size of zero
-it stays in place for ever.
+it stays in place for ever. And a string whose type is damaged passes for a ragged array, which
+crashes it; no reader needs those.
 """
 
 import io
@@ -31,12 +32,24 @@ class _Watched(io.FileIO):
         return super().readinto(buffer)
 
 
+def is_ragged(identifier: Any) -> bool:
+    """Of a dataset's or an attribute's low-level handle."""
+    from h5py import h5t
+
+    return identifier.get_type().get_class() == h5t.VLEN
+
+
+def attributes(node: Any) -> dict[str, Any]:
+    return {name: node.attrs[name] for name in node.attrs if not is_ragged(node.attrs.get_id(name))}
+
+
 def check_heaps(path: Path) -> None:
     """Read the strings that a reader may ask for, and raise where that would have hung."""
     import h5py
 
     with _Watched(path) as watched, h5py.File(watched, "r") as file:
-        dict(file.attrs)
+        attributes(file)
         for node in file.values():
-            if isinstance(node, h5py.Dataset) and node.dtype.hasobject and node.size == 1:
+            single = isinstance(node, h5py.Dataset) and node.size == 1
+            if single and node.dtype.hasobject and not is_ragged(node.id):
                 node[()]
