@@ -71,7 +71,9 @@ class Evidence:
         self._least = np.minimum(_FAINTEST * self.signal / powers, self._most)
         self._usual = np.minimum(1e-3 * self.signal / powers, self._most)
         self._nuisances = self._usual[whitening.groups]
-        self.body, self.drift, self.white = 0.0, _DRIFT * drifts, 1e-3 * self.signal
+        # Frames come levelled, to within about what the body does to them.
+        self.drift = drifts * min(_DRIFT, 10 * self.signal / np.square(whitening.background).mean())
+        self.body, self.white = 0.0, 1e-3 * self.signal
 
     def scatter(self) -> np.ndarray:
         """The covariance of noise and model error."""

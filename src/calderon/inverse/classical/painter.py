@@ -10,13 +10,14 @@ from calderon.geometry.grids import in_disk, pixel_axis
 from calderon.inverse.classical.lattice import Lattice, along
 from calderon.inverse.classical.problem import MOST_LOG, MOST_PHASE
 
-_OWN_PEAK, _ANY_PEAK = 0.5, 0.25
 
+def labels_of(logs: np.ndarray, faintest: float, ringing: float) -> np.ndarray:
+    """Cut log contrasts (frames, pixels) at half of each kind's height, which a blur keeps.
 
-def labels_of(logs: np.ndarray, faintest: float) -> np.ndarray:
-    """Cut log contrasts (frames, pixels) at half of each kind's height, which a blur keeps."""
+    Below `ringing` times the greatest height of either kind, nothing is taken for an object.
+    """
     peaks = np.tanh(np.stack([-logs.min(1), logs.max(1)]).clip(0) / 2)
-    cuts = 2 * np.arctanh(np.maximum(_OWN_PEAK * peaks, _ANY_PEAK * peaks.max(0)))
+    cuts = 2 * np.arctanh(np.maximum(peaks / 2, ringing * peaks.max(0)))
     low, high = cuts.clip(faintest)[..., None]
     return (logs < -low) + np.uint8(2) * (logs > high)
 

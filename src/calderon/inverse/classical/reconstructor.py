@@ -29,6 +29,7 @@ FEW_FRAMES = 16
 
 _LINEAR = "one-step", "greit"
 _MANY_FRAMES = 1000
+_EXPLAINED = 1.25
 _DISK_CELLS = 64**2
 _TRUSTED_START = 0.6, 0.98  # From this support a start begins to count, and from this wholly.
 _FAINTEST, _FAINTEST_ABSOLUTE = 0.05, 0.1  # A real tank's own errors reach these.
@@ -127,7 +128,7 @@ class ClassicalReconstructor:
         if count <= FEW_FRAMES:
             return False
         estimate = self._one_step(*self._probes[:2])
-        if self._misfit(estimate, *self._probes[1:], check=True)[0].max() < 1:
+        if self._misfit(estimate, *self._probes[1:], check=True)[0].max() < _EXPLAINED:
             self.notes = ("The changes are small, so each frame takes one linear step.",)
         elif count > _MANY_FRAMES:
             self.notes = (
@@ -215,9 +216,8 @@ class ClassicalReconstructor:
         logs, background = self._painter.contrasts(fields, starts, drifts=not problem.living)
         levels, shape = np.abs(frames.levels) * np.exp(background), (count, *self._painter.shape)
         difference = problem.baseline is not None
-        labels = labels_of(
-            logs[0], _FAINTEST_ABSOLUTE if self._instrument and not difference else _FAINTEST
-        )
+        faintest = _FAINTEST_ABSOLUTE if self._instrument and not difference else _FAINTEST
+        labels = labels_of(logs[0], faintest, ringing=0.3 if self._method.variation else 0.37)
         conductivity, susceptivity = admittivity(logs, levels)
         return Frameset(
             conductivity=conductivity.reshape(shape),

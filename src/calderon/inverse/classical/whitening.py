@@ -8,7 +8,7 @@ from scipy.linalg import cho_solve, lapack, solve_triangular
 from calderon.inverse.ring_encoder import LEAST_VALUES, TooFewValuesError
 
 _DEPENDENT = 1e-7
-_LEAST_NOISE = 1e-6
+_LEAST_NOISE = 1e-5
 _MOST_OUTLIERS = 6
 
 
