@@ -7,7 +7,7 @@ from calderon.api import comparison
 
 
 def test_the_study_scores_every_method_on_a_users_file(tmp_path, monkeypatch):
-    small = {"COUNTS": {"quick": 2}, "_FACTORS": (1,), "_RADII": (), "_MEAN_OF": 4}
+    small = {"COUNTS": {"quick": 1}, "_FACTORS": (1,), "_RADII": (), "_MEAN_OF": 4}
     small |= {
         "METHODS": ("learned", "greit"),
         "_SIMULATED": {"ring": ("inclusions", "adjacent16", 0.002)},

@@ -34,8 +34,8 @@ from calderon.runtime.files import PathLike
 from calderon.runtime.progress import Progress, silent
 
 METHODS = "learned", "dbar", "gauss-newton", "one-step", "tv", "greit"
-COUNTS = {"quick": 8, "paper": 48}
-"""Bodies to score on; half as many others tune the methods for the thorax."""
+COUNTS = {"quick": 8, "paper": 32}
+"""Bodies of each kind. The thorax is scored on three times as many, and tuned on half as many."""
 
 _SIMULATED = {
     "objects, 16 electrodes": ("inclusions", "adjacent16", 0.002),
@@ -80,7 +80,7 @@ class Case:
 def _cases(prior: Any, instrument: str | None, noise: float, count: int) -> list[Case]:
     """Of draws from a named prior, or of the images given."""
     source = {"prior": prior, "count": count} if isinstance(prior, str) else {"conductivity": prior}
-    made = simulate(**source, instrument=instrument, noise=noise, pixels=PIXELS)  # type: ignore[arg-type]
+    made = simulate(**source, instrument=instrument, noise=noise, pixels=PIXELS)
     data: Any = made.data
     name = "voltages" if instrument else "ntd"
     return [
@@ -138,7 +138,8 @@ def _thorax(count: int, pictures: dict[str, Any], progress: Progress) -> list[Ro
     """Each method at the setting that suits other bodies best, under the same model error."""
     instrument, rows = load_instrument("thorax"), list[Row]()
     sets = [
-        wrong_body_cases(instrument, "organs", n, seed) for n, seed in ((count // 2, 1), (count, 0))
+        wrong_body_cases(instrument, "organs", n, seed)
+        for n, seed in ((-(-count // 2), 1), (3 * count, 0))
     ]
     draws = np.array(
         [named_sampler("organs")(generator(2, "mean body", n)) for n in range(_MEAN_OF)]

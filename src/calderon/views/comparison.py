@@ -53,7 +53,7 @@ def plot_comparison(results: dict[str, Any]) -> Figure:
     methods = list(dict.fromkeys(row["method"] for row in results["simulated"]))
     height = 1.7 * len(results["pictures"])
     figure = Figure(figsize=(13, height + 3.2), layout="constrained")
-    top, bottom = figure.subfigures(2, 1, height_ratios=(height, 3))
+    top, bottom = figure.subfigures(2, 1, squeeze=False, height_ratios=(height, 3)).flat
     lacking = "" if results["real"] else ". No real data was named: give a file or a folder as data"
     figure.suptitle(f"Every method on the same data; errors are mean relative L1{lacking}")
     _gallery(top, results, methods)

@@ -41,13 +41,13 @@ class DiskProblem(Problem):
         self.lattice = Lattice(corners.view(float).reshape(-1, 4, 2), areas)
 
         used = j[:, None] + j <= _DEGREE
-        self._entries, self._pairs = np.nonzero(used), np.nonzero(np.triu(used))
+        self._entries, self._pairs = used, np.triu(used)
         number = np.zeros(used.shape, int)
-        number[self._pairs] = number.T[self._pairs] = np.arange(len(self._pairs[0]))
+        number[self._pairs] = number.T[self._pairs] = np.arange(self._pairs.sum())
         mesh_error = np.diag(j / 32**2)[self._entries]  # Of data from someone else's solver.
         profile = noise_profile(n_modes).astype(float)
         self.errors = Errors(
-            expansion=np.eye(len(self._pairs[0]))[number[self._entries]],
+            expansion=np.eye(self._pairs.sum())[number[self._entries]],
             homogeneous=unit_ntd(n_modes)[self._pairs],
             weights=1 / profile[self._entries],
             nuisances=[Nuisance(mesh_error[:, None], 0.02)],
@@ -59,16 +59,16 @@ class DiskProblem(Problem):
         ntd = truncate(data, self._modes).astype(float)
         resistivity = _rough_resistivity(ntd)
         ntd /= resistivity[:, None, None]
-        return Frames(values=ntd[:, *self._entries], levels=1 / resistivity, sizes=kernel_norm(ntd))
+        return Frames(values=ntd[:, self._entries], levels=1 / resistivity, sizes=kernel_norm(ntd))
 
     def simulate(self, admittivity: np.ndarray) -> np.ndarray:
-        return self._solver.on_cells(admittivity, threads=1)[:, *self._pairs].astype(float)
+        return self._solver.on_cells(admittivity, threads=1)[:, self._pairs].astype(float)
 
     def linearize(self, conductivity: np.ndarray) -> tuple[np.ndarray, Jacobian]:
         at = self._solver.linearize(conductivity[None], threads=1)
-        return at.matrices[0][self._pairs].astype(float), lambda basis: at.jacobian(
-            *self._pairs, basis
-        )[0]
+        rows, columns = np.nonzero(self._pairs)
+        pairs = at.matrices[0][self._pairs].astype(float)
+        return pairs, lambda basis: at.jacobian(rows, columns, basis)[0]
 
 
 disk_problem = lru_cache(4)(DiskProblem)

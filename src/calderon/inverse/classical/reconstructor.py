@@ -98,9 +98,8 @@ class ClassicalReconstructor:
             problem = ElectrodeProblem(data.instrument, mesh, frame, absolute=reference is None)
         self._problem, lattice = problem, problem.lattice
         self._recording = bool(self._instrument) and (unseen or len(data) > FEW_FRAMES)
-        self._painter = Painter(
-            lattice, self._instrument and canvas_of(self._instrument, pixels), pixels
-        )
+        canvas = canvas_of(self._instrument, pixels) if self._instrument else None
+        self._painter = Painter(lattice, canvas, pixels)
         self._method = Method(
             problem=problem,
             prior=PointTargets(lattice) if method == "greit" else Matern(lattice),

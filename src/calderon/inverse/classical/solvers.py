@@ -191,7 +191,7 @@ class OneStep:
         return (
             at,
             evidence,
-            variation and at.system(variation, evidence[0], self._weight, self._steepness),
+            at.system(variation, evidence[0], self._weight, self._steepness) if variation else None,
         )
 
     def __call__(self, whitening: Whitening, departures: np.ndarray) -> Estimate:
