@@ -1,17 +1,30 @@
-"""The shipped NtD models on 400 samples from a solver three times finer than in training."""
+"""The shipped NtD models on 400 samples from a solver three times finer than in training.
+
+Arguments such as shape=fno.safetensors score those files instead, at the lower noise alone.
+"""
+
+import sys
 
 from measure import report
 
 import calderon
 
+MODELS = dict(word.split("=") for word in sys.argv[1:])
+
 TARGETS = {
-    "shape": {0.02: 0.15, 0.2: None},
-    "three-phase": {0.01: 0.15, 0.2: None},
-    "lognormal": {0.01: 0.0125, 0.06: None},
+    "shape": {0.02: 0.125, 0.2: 0.245},
+    "three-phase": {0.01: 0.115, 0.2: 0.225},
+    "lognormal": {0.01: 0.0112, 0.06: 0.021},
 }
 
 for prior, targets in TARGETS.items():
+    if MODELS and prior not in MODELS:
+        continue
     test = calderon.simulate(prior, 400, seed=2027, grid=384)
+    if MODELS:
+        for name, value in calderon.evaluate(MODELS[prior], test, noise=min(targets)).items():
+            report(f"{MODELS[prior]} at {min(targets):.0%} noise: {name}", value)
+        continue
     for noise, target in targets.items():
         scores = calderon.evaluate(prior, test, noise=noise)
         report(
@@ -20,6 +33,8 @@ for prior, targets in TARGETS.items():
         del scores["samples"]
         for name, value in scores.items():
             report(f"  {name}", value)
+        gaussian = calderon.evaluate(prior, test, noise=noise, distribution="gaussian")
+        report("  relative L1 under Gaussian noise", gaussian["relative_l1"])
         report(
             "  relative L1 with no model named",
             calderon.evaluate(None, test, noise=noise)["relative_l1"],

@@ -1,7 +1,10 @@
 """Speed of reconstruction, through the command and through the functions."""
 
+import sys
 import tempfile
+import time
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 
 import numpy as np
 from measure import DATA, best_seconds, command, report
@@ -48,6 +51,24 @@ def recordings(folder):
         )
 
 
+def live():
+    tank = calderon.simulate("inclusions", 300, instrument="adjacent16", noise=1e-3).data
+    frames = [tank.reference, *tank.voltages]
+    times = [time.perf_counter() for _ in calderon.live(frames)]
+    waits = {"live": 1e3 * np.diff(times)[5:], "live command": []}
+    line = [sys.executable, "-m", "calderon", "reconstruct", "-"]
+    pipes = {"stdin": PIPE, "stdout": PIPE, "stderr": DEVNULL, "text": True}
+    with Popen(line, **pipes) as process:
+        for frame in frames:
+            text, start = ",".join(f"{value:.6g}" for value in frame), time.perf_counter()
+            print(text, file=process.stdin, flush=True)
+            process.stdout.readline()
+            waits["live command"].append(1e3 * (time.perf_counter() - start))
+    for name, found in waits.items():
+        report(f"{name}, frame in to image out: median ms", np.median(found), at_most=5)
+        report("  99th percentile", np.quantile(found[5:], 0.99))
+
+
 def networks():
     ntd = calderon.simulate("three-phase", 512, noise=0.02, pixels=64, grid=32).data.ntd
     for name in "shape", "three-phase", "lognormal", "broad":
@@ -73,4 +94,5 @@ if DATA.is_dir():
     with tempfile.TemporaryDirectory() as scratch:
         commands(Path(scratch))
         recordings(Path(scratch))
+live()
 networks()

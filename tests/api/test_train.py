@@ -96,7 +96,8 @@ def test_the_fno_learns_at_one_resolution_and_images_at_others(tmp_path):
     calderon.train(disc, epochs=100, batch=16, noise=0.01, output=tmp_path / "fno", **FNO)
     test = calderon.simulate(disc, 8, noise=0.002, seed=3)
 
-    assert calderon.evaluate(tmp_path / "fno", test)["relative_l1"] < 0.15  # Uniform has 0.21.
+    scores = calderon.evaluate(tmp_path / "fno", test)
+    assert scores["relative_l1"] < 0.15 and scores["coverage"] > 0.85  # Uniform has 0.21.
     coarse, fine = (calderon.reconstruct(test, model=tmp_path / "fno", pixels=n) for n in (8, 64))
     np.testing.assert_allclose(fine.baseline, 3, rtol=0.01)
     assert coarse.conductivity.shape == (8, 8, 8) and fine.conductivity.min() > 0

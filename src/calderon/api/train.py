@@ -16,9 +16,10 @@ from calderon.geometry.instrument import Instrument
 from calderon.inverse.devices import choose_device
 from calderon.learning.ranks import is_first, joined
 from calderon.runtime.errors import InputError
-from calderon.runtime.files import PathLike, check_output
+from calderon.runtime.files import PathLike, check_output, check_space
 from calderon.runtime.progress import Progress, silent
 
+_USUAL_BYTES = 2**24  # A model and its checkpoint.
 _TRAINERS = {"polar": train_polar, "fno": train_fno}
 
 
@@ -101,6 +102,8 @@ def train(
     if (prior is None) == (data is None):
         raise InputError("Give either a prior or a dataset to train on.")
     path = None if output is None else check_output(output)
+    if path:
+        check_space(path.parent, _USUAL_BYTES)
     with joined(choose_device(device)) as processor:
         job = Job(
             prior=prior,

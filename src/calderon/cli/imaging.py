@@ -53,7 +53,7 @@ def reconstruct(
         instrument: A built-in name, a TOML file or a mesh. By default, what the file suggests.
         model: A shipped model or a file. By default, the shipped one that explains the data best.
             Gauss-Newton and TV start from its image; the extension takes a prior or a dataset.
-        method: By default learned, or where no model serves tv, and gauss-newton for over 16 frames.
+        method: By default learned, or where no model serves tv (gauss-newton past 16 frames).
         pixels: Along a side: 256 by default; 64 in 3D, live, or for over 1,000 frames.
         absolute: Use no reference.
         samples: Posterior draws to make of each frame.

@@ -1,12 +1,13 @@
 """The EIT paper's trained FNO, which reads the NtD kernel as if it were a picture."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import torch
 from scipy.ndimage import map_coordinates
 
+from calderon.data.image import Frameset
 from calderon.data.measurement import Measurement
 from calderon.geometry.fourier import kernel_from_ntd, truncate, unit_ntd
 from calderon.geometry.grids import in_disk
@@ -16,6 +17,8 @@ from calderon.inverse.spectrum import MODES
 from calderon.operators.fno import FNO, FnoShape
 from calderon.runtime.files import PathLike
 from calderon.runtime.tensors import Tensors
+
+_BACKGROUND_ERROR = 0.003
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -27,6 +30,8 @@ class FnoModel:
         mean: Of R(γ) - R(1) over the training set.
         spread: The pointwise standard deviation of the training kernels, on the training grid.
         least: The lowest conductivity in the training set, below which images are clipped.
+        ranges: Rows of conductivity: where each class of drawn values ends, and the 5% and 95%
+            quantiles of the truth in it. None if no bodies were held out.
         training: How it was made, for the record.
     """
 
@@ -35,6 +40,7 @@ class FnoModel:
     mean: np.ndarray
     spread: np.ndarray
     least: float
+    ranges: np.ndarray | None = None
     training: dict[str, Any] = field(default_factory=dict)
 
     rings = None
@@ -72,6 +78,7 @@ class FnoModel:
             "training": self.training,
         }
         arrays = {"mean": self.mean, "spread": self.spread}
+        arrays |= {} if self.ranges is None else {"ranges": self.ranges}
         write_model(path, "fno", description, weights_of(self.network) | arrays)
 
     @classmethod
@@ -79,6 +86,7 @@ class FnoModel:
         """Restore what `save` wrote."""
         shape, least = FnoShape(**description["shape"]), float(description["least"])
         mean, spread = tensors.pop("mean"), tensors.pop("spread")
+        ranges = tensors.pop("ranges").reshape(3, -1) if "ranges" in tensors else None
         width, modes = shape.hidden_channels, shape.n_modes
         if (
             any(
@@ -97,6 +105,7 @@ class FnoModel:
             mean=mean,
             spread=spread,
             least=least,
+            ranges=ranges,
             training=description["training"],
         )
 
@@ -121,3 +130,15 @@ class FnoReconstructor(FrameReconstructor):
     def picture(self, frame: Frame) -> Any:
         changes = frame.ntd - unit_ntd(len(frame.ntd) // 2)
         return _Drawn(self._model.images(changes[None], self._pixels)[0])
+
+    def __call__(self, frames: np.ndarray) -> Frameset:
+        images = super().__call__(frames)
+        if self._model.ranges is None:
+            return images
+        drawn, (ends, low, high) = images.conductivity, self._model.ranges
+        background = drawn[:, :1, :1]
+        classes = np.searchsorted(ends[:-1], drawn / background)
+        lower = np.minimum(drawn, (1 - _BACKGROUND_ERROR) * low[classes] * background)
+        upper = np.maximum(drawn, (1 + _BACKGROUND_ERROR) * high[classes] * background)
+        lower, upper = (np.where(images.inside, end, drawn) for end in (lower, upper))
+        return replace(images, lower=lower, upper=upper)

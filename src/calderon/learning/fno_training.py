@@ -51,6 +51,14 @@ def pixel_bodies(
     return solve_bodies(images, ntd, sampler, cells=128, progress=progress, folder=folder)
 
 
+def _ranges(drawn: np.ndarray, truth: np.ndarray) -> np.ndarray:
+    """What the truth was wherever the network drew about the same value."""
+    ends = np.unique(np.quantile(drawn, np.linspace(0, 1, 65)[1:], method="lower"))
+    classes = np.searchsorted(ends, drawn)
+    quantiles = [np.quantile(truth[classes == index], (0.05, 0.95)) for index in range(len(ends))]
+    return np.c_[ends, quantiles].T.astype(np.float32)
+
+
 def fit_fno(
     changes: np.ndarray,
     logs: np.ndarray,
@@ -106,4 +114,9 @@ def fit_fno(
     )
     model.network.eval().zero_grad()
     record = {"bodies": count, "steps": steps, "loss": last, "recipe": asdict(recipe)}
-    return replace(model, training=record)
+    if not recipe.held_out:
+        return replace(model, training=record)
+    with torch.inference_mode():
+        drawn = model.apply(noisy(held_out), recipe.pixels).clamp_(min=model.least).cpu().numpy()
+    ranges = _ranges(drawn.ravel(), np.exp(logs[held_out].ravel(), dtype=np.float32))
+    return replace(model, ranges=ranges, training=record)

@@ -27,6 +27,7 @@ def check_output(path: PathLike, suffixes: Collection[str] = ()) -> Path:
 
 def check_space(folder: Path, size: int) -> None:
     """Refuse to start on about `size` bytes that cannot fit. HDF5 crashes on a full disk."""
+    folder = next(place for place in (folder, *folder.absolute().parents) if place.exists())
     needed, free = size * 1.02 + 2**20, shutil.disk_usage(folder).free
     if free < needed:
         raise InputError(
