@@ -16,7 +16,7 @@ _REDS = "#f7f7f7", "#fbcdb5", "#e8886b", "#bb2d35", "#6a0420"
 _PURPLE_GREEN = "#4a1060", "#a47fb8", "#f7f7f7", "#6fb874", "#0a4d22"
 _VERDICTS = "#2a71b2", "#b5d6ea", "#f0f0f0", "#f9c3a8", "#bb2d35", "#b9aec4"
 _EMPTY_RANGE = 0.3  # So that an empty tank looks empty.
-_WIDEST = 1.5  # Intervals widen the scale by this much at most, lest they bleach the image.
+_WIDEST = 1.2  # Intervals widen the scale by this much at most, lest they bleach the image.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -125,7 +125,7 @@ def _verdicts(low: np.ndarray, high: np.ndarray, *, slight: float) -> np.ndarray
 
 
 def _certainty(low: np.ndarray, high: np.ndarray, reach: float, against: str) -> Layer:
-    percents = [p for p in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20) if p <= 20 * reach]
+    percents = [p for p in (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 50) if p <= 20 * reach]
     key = Key(
         label=f"By the 90% interval, and\nagainst the {against}:",
         colours=_VERDICTS,
