@@ -17,6 +17,7 @@ from calderon.inverse.watch import traits_of
 from calderon.inverse.wiener import Encoding
 
 _CLEARLY_WORSE = 2.0
+_RING_MISFITS = 2.0, 3.0
 
 
 def check_cells(electrodes: int | None) -> int:
@@ -79,6 +80,13 @@ def checked(
         misfits.append(encoding.weigh(encoding.encoder, residual))
         traits.append(traits_of(encoding, body, residual))
     return np.array(misfits), np.array(traits)
+
+
+def alarm(model: Model, misfit: np.ndarray, traits: np.ndarray) -> np.ndarray:
+    """Which frames lie outside the model's prior."""
+    odd = model.watch.outside(traits, misfit) if model.watch else misfit < 0
+    # Instruments differ more than bodies do: a flawless one is unusual too, and does no harm.
+    return misfit > np.where(odd, *_RING_MISFITS) if model.rings else odd
 
 
 def chances(models: Sequence[Model], misfits: np.ndarray, traits: np.ndarray) -> np.ndarray:

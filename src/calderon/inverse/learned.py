@@ -14,7 +14,7 @@ from calderon.data.image import Frameset
 from calderon.geometry.instrument import Instrument
 from calderon.inverse import mixture
 from calderon.inverse.calibration import Calibration
-from calderon.inverse.guess import Guess, chances, checked
+from calderon.inverse.guess import Guess, alarm, chances, checked
 from calderon.inverse.model import Model
 from calderon.inverse.ntd_encoder import NtdEncoder
 from calderon.inverse.ring_encoder import RingEncoder, TooFewValuesError
@@ -62,10 +62,7 @@ class Imaging:
             ones = np.ones((1, len(guesses[0].fields)))
             return np.nan * ones, ones, ones < 0
         models, (misfits, traits) = [guess.model for guess in guesses], checked(guesses, self.cells)
-        alarms = [
-            model.watch.outside(own, misfit) if model.watch else misfit < 0
-            for model, own, misfit in zip(models, traits, misfits, strict=True)
-        ]
+        alarms = list(map(alarm, models, misfits, traits))
         return misfits, chances(models, misfits, traits), np.array(alarms)
 
     def run(
@@ -77,7 +74,7 @@ class Imaging:
             level: The conductivity of a background that the encoders find to be 1.
         """
         count, names = len(data), np.array([model.name for model in models])
-        baseline, (misfit, noise) = np.full(count, level), np.full((2, count), np.nan)
+        baseline, (misfit, noise) = np.full(count, level, float), np.full((2, count), np.nan)
         chosen, outside = np.zeros(count, int), np.zeros(count, bool)
         parts, pictures = [], []
         for frames, encoders in groups:
@@ -88,19 +85,16 @@ class Imaging:
             misfits, shares, alarms = self._judge(guesses)
             chosen[frames] = best = shares.argmax(0)
             shares = shares * (shares >= np.minimum(_PLAUSIBLE, shares.max(0)))
-            for index, (guess, share) in enumerate(
-                zip(guesses, shares / shares.sum(0), strict=True)
-            ):
-                if (held := share > 0).any():
-                    part = {"frames": frames[held], "chances": share[held], "level": level}
-                    parts.append(mixture.Part(guess=guess.take(held), **part))
+            shares /= shares.sum(0)
+            for index, guess in enumerate(guesses):
+                if (held := shares[index] > 0).any():
+                    part = mixture.Part(guess.take(held), frames[held], shares[index, held], level)
+                    parts.append(part)
                 if (won := best == index).any():
                     at, shown = frames[won], guess.take(won)
                     misfit[at], outside[at] = misfits[index, won], alarms[index, won]
-                    baseline[at], noise[at] = (
-                        level * shown.encoding.background,
-                        shown.encoding.noise,
-                    )
+                    baseline[at] *= shown.encoding.background
+                    noise[at] = shown.encoding.noise
                     pictures.append((at, *shown.decoded(baseline[at], self.pixels)))
         image, labels = self._assembled(pictures, count)
         return Frameset(
@@ -115,7 +109,7 @@ class Imaging:
         )
 
     def _assembled(
-        self, pictures: list[tuple[np.ndarray, ...]], count: int
+        self, pictures: Sequence[tuple[np.ndarray, ...]], count: int
     ) -> tuple[np.ndarray, ...]:
         if pictures and len(pictures[0][0]) == count:
             return pictures[0][1:]

@@ -133,7 +133,7 @@ class Calibrator(nn.Module):
         output, amplitude = output.permute(0, 3, 1, 2), amplitude[:, None, None, None]
         background = self.background(summary)[:, 0] + (_PACE - 1) * self.background.bias
         background = (0.05 * deviation * background.clamp(max=12).exp()).clamp(1e-7, 1)
-        if not (self.blend and isinstance(self.decoder, RegionDecoder)):
+        if not isinstance(self.decoder, RegionDecoder):
             scale, none = self.decoder.scale * amplitude, output[:, :0]
             return Marginals(
                 centre=output * scale,
@@ -147,6 +147,7 @@ class Calibrator(nn.Module):
             )
         spread, size_spreads, sharpness, shift = found.split([1, 2, 2, 2], 1)
         reach = output.new_tensor(np.ptp(self.decoder.log_bounds, axis=1) / 2)[:, None, None]
+        assert self.blend
         blend = self.blend(hidden.detach()).unflatten(2, (2, -1)).transpose(1, 2)
         return Marginals(
             centre=torch.zeros_like(spread),

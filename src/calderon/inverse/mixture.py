@@ -12,7 +12,7 @@ from calderon.inverse.uncertainty import Uncertainty
 from calderon.runtime.chance import generator
 
 
-@dataclass(frozen=True, kw_only=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Part:
     """What one model says of some frames.
 

@@ -73,12 +73,15 @@ class Refining:
         alarms = False if images.outside is None else images.outside
         poor = np.flatnonzero(images.misfit > np.where(alarms, *self.limits))
         names = images.model.astype(np.promote_types(images.model.dtype, f"U{len(METHOD)}"))
+        arrays: dict[str, Any] = {"model": names}
         if not len(poor):
-            return Frameset(**vars(images) | {"model": names})
+            return Frameset(**vars(images) | arrays)
         with self._lock:
             refiner = self.refiner()
         refined, deviations = refiner.refine(frames[poor], images.conductivity[poor])
         better = refined.misfit < images.misfit[poor] / 2
+        if not better.any():
+            return Frameset(**vars(images) | arrays)
         poor, refined = poor[better], refined.take(better)
         spreads = _spreads(refined, deviations[better])
         new: dict[str, Any] = refined.per_frame() | {
@@ -87,7 +90,7 @@ class Refining:
             "probabilities": _probabilities(refined, spreads),
             "outside": True,
         }
-        arrays = images.per_frame() | {"model": names}
+        arrays = images.per_frame() | arrays
         for name in arrays.keys() & new.keys():
             arrays[name][poor] = new[name]
         if images.samples is not None:

@@ -15,7 +15,7 @@ from calderon.runtime.threads import batches
 
 _TAIL = (1 - LEVEL) / 2
 _CERTAIN = 20.0  # Log odds.
-_LEAST_MARGIN = 0.002  # Other people's solvers give backgrounds that differ by up to this.
+_LEAST_ROOM, _MOST_ROOM = 0.002, 0.03  # Other solvers' backgrounds differ by up to the first.
 
 
 class Uncertainty(nn.Module):
@@ -56,14 +56,19 @@ class Uncertainty(nn.Module):
         self, marginals: Marginals, background: np.ndarray, pixels: int, *, upper: bool
     ) -> np.ndarray:
         """One end of each pixel's interval."""
-        factor, floor = NORMAL_QUANTILE * (1 if upper else -1), 0.0
-        if self.segments:
-            # Nearly all of the 10% goes to the regions: a wrong background misses every pixel.
-            factor, floor = 2 * factor, np.sign(factor) * _LEAST_MARGIN
-        beyond = factor * marginals.background.numpy()[:, None, None]
-        end = self._pixels(marginals.centre + factor * marginals.total_spread, pixels, beyond)
+        sign = 1 if upper else -1
+
+        def margin(spread: Tensor) -> Tensor:
+            usual = NORMAL_QUANTILE * spread
+            if not self.segments:
+                return sign * usual
+            # A wrong background misses every pixel, so it gets more room where that costs little.
+            return sign * (usual + usual.clamp(_LEAST_ROOM, _MOST_ROOM))
+
+        beyond = margin(marginals.background).numpy()[:, None, None]
+        end = self._pixels(marginals.centre + margin(marginals.total_spread), pixels, beyond)
         np.exp(end, out=end)
-        level = (background * np.exp(floor)).astype(np.float32)
+        level = background.astype(np.float32)
         if self.segments:
             return np.multiply(
                 end, self._paint(self._quantile(marginals, upper), level, pixels), end
@@ -82,11 +87,11 @@ class Uncertainty(nn.Module):
             return torch.stack([1 - inside, inside - high, high], 1).numpy()
         peaks = (marginals.centre.abs() + marginals.spread).amax((1, 2, 3), keepdim=True)
         threshold = torch.from_numpy(label_threshold(peaks.numpy()))
-        low, high = (
+        below, above = (
             self._pixels(torch.special.ndtr((side - threshold) / marginals.spread), pixels, 0.0)
             for side in (-marginals.centre, marginals.centre)
         )
-        return np.stack([(1 - low - high).clip(0), low, high], 1)
+        return np.stack([(1 - below - above).clip(0), below, above], 1)
 
     def draws(
         self, marginals: Marginals, rng: np.random.Generator, count: int, pixels: int

@@ -42,4 +42,4 @@ def joined(parts: Parts) -> tuple[Encoding, np.ndarray]:
     encodings, logs = zip(*parts, strict=True)
     names = encodings[0].arrays().keys() - {"signal"}
     arrays = {name: np.concatenate([getattr(part, name) for part in encodings]) for name in names}
-    return Encoding(signal=np.empty(0), **arrays), np.concatenate(logs)
+    return Encoding(signal=np.empty(0), encoder=None, **arrays), np.concatenate(logs)

@@ -25,7 +25,7 @@ _WIDTH = 48
 
 def observe(model: Model, examples: Examples, count: int, progress: Progress) -> np.ndarray:
     """The traits of about `count` examples."""
-    cells, found = check_cells(model.rings and model.rings.counts[1]), list[np.ndarray]()
+    cells, found = check_cells(model.rings.counts[1] if model.rings else None), list[np.ndarray]()
     for step in range(count):
         for encoding, logs in examples(step):
             errors = generator(0, "solvers", len(found)).normal(0, _SOLVER_ERROR, (len(logs), 1, 1))
@@ -42,13 +42,12 @@ def _classifier(traits: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     if len(traits) == 1:
         return np.zeros((TRAITS + 1, 0)), np.zeros((1, 1))
     mean, spread = np.concatenate(traits).mean(0), np.concatenate(traits).std(0) + 1e-3
-    first, last = seeded(
-        lambda: nn.ModuleList([nn.Linear(TRAITS, _WIDTH), nn.Linear(_WIDTH, len(traits))]), 0
+    first, last = (
+        seeded(lambda: nn.Linear(TRAITS, _WIDTH), 0),
+        seeded(lambda: nn.Linear(_WIDTH, len(traits)), 1),
     )
-    network, classes = (
-        nn.Sequential(first, nn.SiLU(), last),
-        torch.arange(len(traits)).repeat_interleave(96),
-    )
+    network = nn.Sequential(first, nn.SiLU(), last)
+    classes = torch.arange(len(traits)).repeat_interleave(96)
 
     def loss(step: int) -> torch.Tensor:
         rng = generator(0, "rivals", step)
@@ -86,7 +85,8 @@ def _fitted(traits: Sequence[np.ndarray], own: int, knots: np.ndarray) -> Watch:
 def fit_watch(traits: Sequence[np.ndarray], own: int = 0) -> Watch:
     """From the traits of frames of each prior, of which the model's is number `own`."""
     usual = traits[own]
-    knots = np.linspace(*np.quantile(usual[:, 0], [0.05, 0.95]) + np.array([0, 1e-3]), KNOTS)
+    least, most = np.quantile(usual[:, 0], [0.05, 0.95])
+    knots = np.linspace(least, most + 1e-3, KNOTS)
     # Limits come from frames that took no part in the fit.
     surprise, folds = np.empty((len(usual), 2)), [np.arange(len(some)) % 3 for some in traits]
     for fold in range(3):

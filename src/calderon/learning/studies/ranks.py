@@ -9,7 +9,7 @@ from calderon.geometry.grids import in_disk
 from calderon.inverse.learned import Imaging, NtdReconstructor
 from calderon.inverse.shipped import load_model
 from calderon.inverse.spectrum import MODES
-from calderon.learning.studies.tables import Tables
+from calderon.learning.studies.tables import Row, Tables
 from calderon.priors.catalogue import Draws, named_sampler
 from calderon.runtime.chance import generator
 from calderon.runtime.progress import Progress, silent
@@ -57,7 +57,7 @@ def run(size: str = "quick", progress: Progress = silent) -> Tables:
         for level in LEVELS:
             for name, ranks in zip(("area", "mean"), np.transpose(found[level]), strict=True):
                 counts = np.bincount(ranks * BINS // (DRAWS + 1), minlength=BINS)
-                row = {"prior": prior, "noise": level, "quantity": name}
+                row: Row = {"prior": prior, "noise": level, "quantity": name}
                 tables["ranks"] += [row | {"bin": n, "count": int(c)} for n, c in enumerate(counts)]
                 # The truth lies between the least and the greatest of 19 draws 90% of the time.
                 covered = float(((ranks > 0) & (ranks < DRAWS)).mean())
