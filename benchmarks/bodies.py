@@ -74,22 +74,29 @@ def accuracy(thorax, cylinder):
         )
 
 
-def learned(thorax, count=32):
+def learned(thorax):
     inside = canvas_of(thorax, PIXELS).inside
-    for prior in "organs", "heart-and-lungs":
+
+    def scored(truths, frames, references, method):
+        images = [
+            calderon.reconstruct(v, reference=v0, instrument=thorax, pixels=PIXELS, method=method)
+            for v, v0 in zip(frames, references, strict=True)
+        ]
+        errors = np.abs([image.conductivity[0] for image in images] - truths)[:, inside].sum(1)
+        return np.mean(errors / truths[:, inside].sum(1)), images
+
+    for prior, count in ("organs", 32), ("broad", 12), ("heart-and-lungs", 8):
         truths, frames, references = wrong_body_cases(thorax, prior, count)
         for kind, given in ("absolute", [None] * count), ("difference", references):
-            errors, covered = [], []
-            for truth, frame, reference in zip(truths, frames, given, strict=True):
-                image = calderon.reconstruct(
-                    frame, reference=reference, instrument=thorax, pixels=PIXELS
-                )
-                errors.append(
-                    np.abs(image.conductivity[0] - truth)[inside].sum() / truth[inside].sum()
-                )
-                covered.append(((image.lower <= truth) & (truth <= image.upper))[0, inside].mean())
-            report(f"Wrong thorax, {prior}, {kind}: relative L1 error", np.mean(errors))
-            report("  share of pixels within their 90% interval", np.mean(covered))
+            error, images = scored(truths, frames, given, "learned")
+            report(f"Wrong thorax, {prior}, {kind}: relative L1 error", error)
+            ratio = error / scored(truths, frames, given, "tv")[0]
+            report(
+                "  over that of total variation", ratio, at_most=0.5 if prior == "organs" else None
+            )
+            lower, upper = np.swapaxes([(image.lower[0], image.upper[0]) for image in images], 0, 1)
+            covered = (lower <= truths) & (truths <= upper)
+            report("  share of pixels within their 90% interval", covered[:, inside].mean())
 
 
 if __name__ == "__main__":
