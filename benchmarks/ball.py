@@ -4,17 +4,17 @@ import time
 
 import numpy as np
 import skfem
-from measure import best_seconds, report
+from measure import report
 from scipy import sparse
 from scipy.sparse.linalg import cg, splu
 from skfem.helpers import dot, grad
 
 import calderon
-from calderon.forward.ball import BallSolver, ball_solver
+from calderon.forward.ball import ball_solver
 from calderon.geometry.ball_mesh import ball_hexahedra
 from calderon.geometry.harmonics import concentric_ball_ntd, harmonics, unit_ball_ntd
 from calderon.geometry.voxels import nearest_voxels, voxel_radii
-from calderon.priors.volumes import lognormal
+from calderon.priors.volumes import three_phase
 from calderon.runtime.threads import serial_blas
 
 CORES = [(inner, radius) for radius in (0.3, 0.5, 0.7) for inner in (0.01, 0.1, 2, 10, 100)]
@@ -38,10 +38,10 @@ print(
 )
 report("  order", -np.polyfit(np.log(grids), np.log(errors), 1)[0], at_least=1)
 
-volume = lognormal(np.random.default_rng(0))
-start = time.perf_counter()
-ours = BallSolver(GRID, 8)
-report(f"{len(ours.mesh.nodes):,} unknowns, 80 ports: planning, s", time.perf_counter() - start)
+volume = three_phase(np.random.default_rng(0))
+start = time.process_time()
+ours = ball_solver(GRID, 8)
+report(f"{len(ours.mesh.nodes):,} unknowns, 80 ports: planning, s", time.process_time() - start)
 
 nodes, cells, _ = ball_hexahedra(GRID)
 element = skfem.ElementHex1()
@@ -67,15 +67,23 @@ def iterative(stiffness):
     return np.column_stack([cg(stiffness, b, rtol=1e-4, M=jacobi)[0] for b in currents.T])
 
 
-with serial_blas():
-    quick = best_seconds(lambda: ours(volume[None], threads=1), 3)
-    single = best_seconds(lambda: ball_solver(GRID, 8)(volume[None], threads=1), 3)
-    print(f"  ours, one core: {quick:.3f} s in double precision, {single:.3f} s in single")
-    for solve in iterative, direct:
-        start = time.perf_counter()
-        theirs = currents.T @ solve(form.assemble(inner, gamma=volume.ravel()[voxels])[1:, 1:])
-        slow = time.perf_counter() - start
-        report(f"  scikit-fem, {solve.__name__}: {slow:.1f} s", slow / quick, at_least=10)
+def timed(work):
+    """Seconds of one core, and the result."""
+    start = time.process_time()
+    with serial_blas():
+        result = work()
+    return time.process_time() - start, result
+
+
+def peer(solve):
+    return currents.T @ solve(form.assemble(inner, gamma=volume.ravel()[voxels])[1:, 1:])
+
+
+quick = min(timed(lambda: ours(volume[None], threads=1))[0] for _ in range(4))
+report("  one sample on one core, s", quick)
+for solve in iterative, direct:
+    slow, theirs = timed(lambda solve=solve: peer(solve))
+    report(f"  scikit-fem, {solve.__name__}: {slow:.1f} s", slow / quick, at_least=10)
 found = ours(volume[None])[0]
 difference = np.linalg.norm((theirs - found)[:8, :8]) / np.linalg.norm(
     (found - unit_ball_ntd(8))[:8, :8]

@@ -1,7 +1,7 @@
 """A model of the ball beside tuned linearised Tikhonov and the prior's mean, at 1% noise.
 
-Usage: ball_accuracy.py [SAMPLES [MODEL]]. The data come from a finer solver and finer volumes than
-training uses. Tikhonov is given the true background and the noise's shape, and its weight and its
+Usage: ball_accuracy.py [SAMPLES [MODEL ...]]. The data come from a finer solver and finer volumes
+than training uses. Tikhonov is given the true background and the noise's shape. Its weight and its
 unknown (γ or log γ) are tuned on these very samples, for each prior and each score.
 """
 
@@ -71,19 +71,31 @@ def baselines(prior, ntd, truth):
     return tuned, scores(prior_mean(prior), truth)
 
 
-if __name__ == "__main__":
-    count = int(sys.argv[1]) if len(sys.argv) > 1 else 32
-    for prior in "shape", "three-phase", "lognormal", "inclusions":
-        test = calderon.simulate(prior, count, dimension=3, noise=0.01, distribution="uniform")
-        image = calderon.reconstruct(test, model=sys.argv[2] if len(sys.argv) > 2 else None)
-        truth = scored(test.conductivity)
+def check_tikhonov():
+    """With no noise and a faint body that it can represent, it must be right."""
+    x, y, z = np.moveaxis(voxel_points(VOXELS), -1, 0)
+    delta = 0.01 * (x * y + z)[None]
+    ntd = calderon.simulate(conductivity=1 + delta).data.ntd
+    error = min(np.linalg.norm(found - scored(delta)) for found in tikhonov(ntd))
+    report("Tikhonov's error on a polynomial", error / np.linalg.norm(scored(delta)), at_most=0.1)
+
+
+def compare(prior, count, models):
+    test = calderon.simulate(prior, count, dimension=3, noise=0.01, distribution="uniform")
+    truth = scored(test.conductivity)
+    linear, mean = baselines(prior, test.data.ntd, truth)
+    print(f"{prior}: L1 of γ and L2 of log γ: Tikhonov {linear.round(3)}, mean {mean.round(3)}")
+    for model in models:
+        image = calderon.reconstruct(test, model=model)
         ours = scores(scored(image.conductivity), truth)
-        rows = zip(
-            ("L1 of γ", "L2 of log γ"), ours, *baselines(prior, test.data.ntd, truth), strict=True
-        )
-        for name, model, linear, mean in rows:
-            line = f"{prior}, {name}: {model:.3f}, Tikhonov {linear:.3f}, mean {mean:.3f}"
-            report(line, model / linear, at_most=0.7 if name == "L1 of γ" else None)
+        report(f"  {model} {ours.round(3)}: L1 over Tikhonov's", ours[0] / linear[0], at_most=0.7)
+        report("    L2 over Tikhonov's", ours[1] / linear[1])
         covered = (scored(image.lower) <= truth) & (truth <= scored(image.upper))
-        report("  share of the ball within its 90% interval", covered.mean())
-        report("  median misfit", np.median(image.misfit))
+        report("    share of the ball within its 90% interval", covered.mean())
+        report("    median misfit", np.median(image.misfit))
+
+
+if __name__ == "__main__":
+    check_tikhonov()
+    for prior in "shape", "three-phase", "lognormal", "inclusions":
+        compare(prior, int(sys.argv[1]) if len(sys.argv) > 1 else 64, sys.argv[2:] or ["ball"])
