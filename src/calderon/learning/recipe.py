@@ -10,7 +10,7 @@ from calderon.learning.loop import Schedule
 from calderon.runtime.errors import InputError
 
 MAX_BODIES = 10_000_000
-"""Each takes 24 kB: of memory for up to about 100,000, and of disk for more."""
+"""Each takes 24 kB: of memory for up to about 65,000, and of disk for more."""
 
 _STEPS_A_SECOND = 20  # On two cores; it only converts one kind of budget into the other.
 _LEAST_ANGLES = 96

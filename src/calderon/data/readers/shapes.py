@@ -56,6 +56,8 @@ def _points(fields: dict[str, Any], key: str, folder: Path, columns: tuple[int, 
     rows = fields[key]
     if isinstance(rows, str):
         table = read_table(named_file(fields, key, folder))
+        if odd := [name for name in table.names or () if re.match(r"\W*\d", name)]:
+            raise wrong(key, odd[0], "Write the file's first point as plain numbers too")
         rows = table.values[: MAX_VERTICES + 1, : MAX_VERTICES + 1].real
         heads = [re.split(r"[\W_]", name.strip().lower())[0] for name in table.names or ()]
         if {"x", "y"} <= set(heads) and len(heads) == rows.shape[1]:
