@@ -7,6 +7,7 @@ and 4 GB, so it is run only with --slow, and only for one step. At 100,000 cells
 would take 20 GB.
 """
 
+import csv
 import sys
 import time
 from dataclasses import replace
@@ -17,6 +18,7 @@ from pyeit.eit import protocol as their_protocol
 from pyeit.eit.greit import GREIT
 from pyeit.eit.jac import JAC
 from pyeit.mesh import PyEITMesh
+from scipy import ndimage
 from threadpoolctl import threadpool_limits
 
 import calderon
@@ -24,6 +26,7 @@ from calderon.data.measurement import ElectrodeData
 from calderon.forward.body import BodyModel
 from calderon.geometry.body import Meshed
 from calderon.geometry.cells import mesh_of
+from calderon.geometry.grids import pixel_points
 from calderon.geometry.raster import Raster
 from calderon.inverse.classical.reconstructor import ClassicalReconstructor
 
@@ -132,6 +135,30 @@ def real_data():
             report(f"{name}, absolute, {method}; s", seconds, at_most=2)
 
 
+def real_objects(method):
+    with (DATA / "kit4/targets.csv").open() as file:
+        targets = list(csv.DictReader(file))
+    distances, spurious = [], 0
+    for case in sorted({target["case"] for target in targets}):
+        labels = calderon.reconstruct(DATA / f"kit4/datamat_{case}.mat", method=method).labels[0]
+        for kind, material in (1, "plastic"), (2, "metal"):
+            regions, count = ndimage.label(labels == kind)
+            objects = [pixel_points(256)[regions == number + 1] for number in range(count)]
+            found = np.array([points.mean() for points in objects if len(points) > 150])
+            own = [t for t in targets if (t["case"], t["kind"]) == (case, material)]
+            spurious += max(len(found) - len(own), 0)
+            if len(found) >= len(own):
+                distances += [
+                    np.abs(found - complex(float(t["x"]), float(t["y"]))).min() for t in own
+                ]
+    report(f"KIT4, absolute, {method}: objects found apart, of {len(targets)}", len(distances))
+    report("  the farthest from its model-labelled place, radii", max(distances), at_most=0.1)
+    report("  false objects", spurious, at_most=0)
+    image = calderon.reconstruct(DATA / "eidors/rpi/ACT2000r.txt", method=method)
+    for kind, organ in (1, "lungs (0.24 S/m)"), (2, "heart (0.75 S/m)"):
+        report(f"RPI, absolute, {method}: {organ}", image.conductivity[image.labels == kind].mean())
+
+
 def recordings():
     simulated = calderon.simulate("tissue", count=64, instrument="adjacent16", noise=0.002).data
     for method, count in ("gauss-newton", 8192), ("greit", 8192), ("tv", 1024):
@@ -168,5 +195,7 @@ if __name__ == "__main__":
         beside_pyeit(cells)
     if DATA.is_dir():
         real_data()
+        real_objects("gauss-newton")
+        real_objects("tv")
     recordings()
     solid()

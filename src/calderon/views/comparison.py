@@ -62,6 +62,6 @@ def plot_comparison(results: dict[str, Any]) -> Figure:
         for method in methods:
             rows = [row for row in results["merit"] if row["method"] == method]
             axes.plot([r["distance"] for r in rows], [r[column] for r in rows], ".-", label=method)
-        axes.set(title=title, xlabel="target's distance from the centre")
+        axes.set(title=title, xlabel="target's place, radii")
     bottom.legend(*panels[0].get_legend_handles_labels(), loc="outside lower center", ncols=6)
     return figure

@@ -8,7 +8,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from scipy import ndimage
+from scipy import ndimage, signal
 
 import calderon
 from calderon.data.measurement import ElectrodeData, NtdData
@@ -228,3 +228,13 @@ def test_the_rpi_phantom_has_two_lungs_and_a_heart(shared):
     assert max(left, right) < 0.8 * between
     assert found[labels == 2].mean() == pytest.approx(0.75, rel=0.25)
     assert found[labels == 1].mean() == pytest.approx(0.24, rel=0.3)
+
+
+@pytest.mark.parametrize("method", ["gauss-newton", "greit"])
+def test_the_neonate_breathes_in_one_step(shared, method):
+    image = calderon.reconstruct(shared / "eidors/P04P-1016.get", method=method, pixels=64)
+    breaths, _ = signal.find_peaks(-image.curve, prominence=np.ptp(image.curve) / 3)
+    assert len(breaths) == 9 and (method == "greit" or "one linear step" in image.notes[-1])
+    across = (image.change[breaths].mean(0) - image.change[breaths - 9].mean(0))[24:40].mean(0)
+    right, middle, left = across[:28].min(), across[30:44].max(), across[44:].min()
+    assert right < left < 0.3 * right < middle

@@ -24,7 +24,7 @@ from calderon.runtime.errors import InputError
 
 _MODEL_ERROR = 0.015
 _MOST_GAIN, _MOST_MOVEMENT, _MOST_GROWTH = 0.1, 0.03, 0.3
-_DISTORTED = 0.8
+_DISTORTED, _MISSHAPEN = 0.8, 30
 
 
 @lru_cache(2)
@@ -124,7 +124,8 @@ class ElectrodeProblem(Problem):
         # Errors grow with the values, the more so the less the body is like its model.
         growth = 0.1 + 10 * errors.distortion
         self._weights = np.hypot(1, growth) / np.hypot(1, growth * sizes.clip(0.5)) / self._norms
-        self.distortion = errors.distortion
+        # A chest's wrong shape gives errors so like a body that the evidence takes them for one.
+        self.smoothing = 1 + _MISSHAPEN * min(errors.distortion, 1) ** 4 * errors.living
         self.errors = Errors(
             expansion=self._pairs.expansion,
             homogeneous=at.values[0],

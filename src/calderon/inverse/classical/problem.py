@@ -52,6 +52,7 @@ class Problem(ABC):
 
     Attributes:
         living: Whether the background stays as it is, as a chest's does and a tank's does not.
+        smoothing: A factor on the smooth priors' weight.
         tolerance: The share of the signal that a misfit counts as noise.
         baseline: The reference's conductivity; None for absolute images.
     """
@@ -59,6 +60,7 @@ class Problem(ABC):
     lattice: Lattice
     errors: Errors
     living = False
+    smoothing = 1.0
     tolerance: float
     baseline: float | None = None
 

@@ -29,7 +29,7 @@ FEW_FRAMES = 16
 
 _LINEAR = "one-step", "greit"
 _MANY_FRAMES = 1000
-_EXPLAINED = 1.25
+_EXPLAINED, _SMALL = 1.25, 0.25  # A misfit, and a log contrast, that need no second step.
 _DISK_CELLS = 64**2
 _TRUSTED_START = 0.6, 0.98  # From this support a start begins to count, and from this wholly.
 _FAINTEST, _FAINTEST_ABSOLUTE = 0.05, 0.1  # A real tank's own errors reach these.
@@ -127,7 +127,8 @@ class ClassicalReconstructor:
         if count <= FEW_FRAMES:
             return False
         estimate = self._one_step(*self._probes[:2])
-        if self._misfit(estimate, *self._probes[1:], check=True)[0].max() < _EXPLAINED:
+        misfit, _ = self._misfit(estimate, *self._probes[1:], check=True)
+        if misfit.max() < _EXPLAINED or np.abs(estimate.fields).max() < _SMALL:
             self.notes = ("The changes are small, so each frame takes one linear step.",)
         elif count > _MANY_FRAMES:
             self.notes = (

@@ -44,7 +44,8 @@ class Method:
         self, whitening: Whitening, departures: np.ndarray, noise: np.ndarray
     ) -> list[Evidence]:
         """For each part of frames that share their variances."""
-        drifts, given = not self.problem.living, 1 if self.variation else self.regularisation
+        drifts = not self.problem.living
+        given = 1 if self.variation else self.regularisation * self.problem.smoothing
         signal = float(whitening.power(departures).sum(0).mean())
         return [
             Evidence(
