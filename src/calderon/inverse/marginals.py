@@ -47,7 +47,7 @@ class Marginals:
 
     @property
     def total_spread(self) -> Tensor:
-        return torch.hypot(self.spread, self.background[:, None, None, None])
+        return (self.spread.square() + self.background.square()[:, None, None, None]).sqrt()
 
     def take(self, frames: slice) -> "Marginals":
         return Marginals(**{name: array[frames] for name, array in vars(self).items()})
@@ -77,11 +77,10 @@ def hats(points: np.ndarray, knots: np.ndarray, period: float | None = None) -> 
 
 def _nested_odds(output: Tensor) -> Tensor:
     """The network's two separate odds, as those of lying in a region and of its kind."""
-    low, high = output[:, :1], output[:, 1:2]
-    resistive, conductive = F.logsigmoid(low), F.logsigmoid(high)
-    apart = (1 - (low + high).clamp(max=0).exp()).clamp(min=0.03).log()
-    neither = resistive - low + conductive - high + apart
-    return torch.cat([torch.logaddexp(resistive, conductive) - neither, conductive - resistive], 1)
+    low, high = output[:, :2].clamp(-40, 40).exp().split(1, 1)
+    both = low * high
+    inside = (low + high + 2 * both) / (1 - both).clamp(min=0.03)
+    return torch.cat([inside, (high + both) / (low + both)], 1).log()
 
 
 class Calibrator(nn.Module):
@@ -130,7 +129,7 @@ class Calibrator(nn.Module):
         pace = torch.where(torch.arange(self._outputs) < 3, _PACE, 1)[:, None, None].to(output)
         found = self.angular @ (knots @ self.radial + pace * self.offsets).clamp(-12, 6)
 
-        output, amplitude = output.permute(0, 3, 1, 2), amplitude[:, None, None, None]
+        output, amplitude = output.permute(0, 3, 1, 2).contiguous(), amplitude[:, None, None, None]
         background = self.background(summary)[:, 0] + (_PACE - 1) * self.background.bias
         background = (0.05 * deviation * background.clamp(max=12).exp()).clamp(1e-7, 1)
         if not isinstance(self.decoder, RegionDecoder):

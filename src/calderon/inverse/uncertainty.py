@@ -16,6 +16,11 @@ from calderon.runtime.threads import batches
 _TAIL = (1 - LEVEL) / 2
 _CERTAIN = 20.0  # Log odds.
 _LEAST_ROOM, _MOST_ROOM = 0.002, 0.03  # Other solvers' backgrounds differ by up to the first.
+_PROBIT = 0.5586  # Normal quantiles over logistic ones: exact at the tail's, and far quicker.
+
+
+def _logit(chance: Tensor) -> Tensor:
+    return (chance / (1 - chance)).log_()
 
 
 class Uncertainty(nn.Module):
@@ -43,14 +48,17 @@ class Uncertainty(nn.Module):
 
     def _quantile(self, marginals: Marginals, upper: bool) -> Tensor:
         """The fields whose image is the lower or the upper end of the interval."""
-        chances = marginals.chances().clamp(1e-9, 1 - 1e-6)
-        # The interval is the shortest: one kind may use what the other leaves of the 10%.
-        spare = (2 * _TAIL - chances.flip(1).clamp(max=_TAIL)).logit()
-        signs = chances.new_tensor([-1, 1] if upper else [1, -1])[:, None, None]
-        odds = chances.logit() - signs * spare
-        tail = (_TAIL - (signs < 0) * (1 - chances)) / chances
-        sizes = -signs * torch.special.ndtri(tail.clamp(0.005, 0.5)) * marginals.size_spreads
-        return torch.cat([odds, marginals.sizes + sizes], 1)
+        chances = marginals.chances().clamp_(1e-9, 1 - 1e-6)
+        fields = chances.new_empty(len(chances), 2, 2, *chances.shape[2:])
+        # The kind met first counts from a small chance, and the other only if all but sure.
+        # The interval is the shortest: one may use what the other leaves of the 10%.
+        for kind, sign in (int(upper), 1), (int(not upper), -1):
+            chance, spare = chances[:, kind], 2 * _TAIL - chances[:, 1 - kind].clamp(max=_TAIL)
+            fields[:, 0, kind] = _logit(chance).sub_(_logit(spare), alpha=sign)
+            tail = (_TAIL if sign > 0 else chance - (1 - _TAIL)) / chance
+            reach = _logit(tail.clamp_(0.01, 0.5)).mul_(marginals.size_spreads[:, kind])
+            fields[:, 1, kind] = marginals.sizes[:, kind].sub(reach, alpha=sign * _PROBIT)
+        return fields.flatten(1, 2)
 
     def bound(
         self, marginals: Marginals, background: np.ndarray, pixels: int, *, upper: bool
