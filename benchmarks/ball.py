@@ -12,7 +12,7 @@ from skfem.helpers import dot, grad
 import calderon
 from calderon.forward.ball import ball_solver
 from calderon.geometry.ball_mesh import ball_hexahedra
-from calderon.geometry.harmonics import concentric_ball_ntd, harmonics, unit_ball_ntd
+from calderon.geometry.harmonics import concentric_ball_ntd, harmonics
 from calderon.geometry.voxels import nearest_voxels, voxel_radii
 from calderon.priors.volumes import three_phase
 from calderon.runtime.threads import serial_blas
@@ -36,7 +36,7 @@ errors = [worst_errors(4 * grid, grid).mean() for grid in grids]
 print(
     "grids", grids, "with four voxels a cell: mean errors, %", np.round(100 * np.array(errors), 3)
 )
-report("  order", -np.polyfit(np.log(grids), np.log(errors), 1)[0], at_least=1)
+report("  order", -np.polyfit(np.log(grids), np.log(errors), 1)[0], at_least=1.5)
 
 volume = three_phase(np.random.default_rng(0))
 start = time.process_time()
@@ -68,24 +68,19 @@ def iterative(stiffness):
 
 
 def timed(work):
-    """Seconds of one core, and the result."""
+    """Seconds of one core."""
     start = time.process_time()
     with serial_blas():
-        result = work()
-    return time.process_time() - start, result
+        work()
+    return time.process_time() - start
 
 
 def peer(solve):
     return currents.T @ solve(form.assemble(inner, gamma=volume.ravel()[voxels])[1:, 1:])
 
 
-quick = min(timed(lambda: ours(volume[None], threads=1))[0] for _ in range(4))
+quick = min(timed(lambda: ours(volume[None], threads=1)) for _ in range(4))
 report("  one sample on one core, s", quick)
 for solve in iterative, direct:
-    slow, theirs = timed(lambda solve=solve: peer(solve))
+    slow = timed(lambda solve=solve: peer(solve))
     report(f"  scikit-fem, {solve.__name__}: {slow:.1f} s", slow / quick, at_least=10)
-found = ours(volume[None])[0]
-difference = np.linalg.norm((theirs - found)[:8, :8]) / np.linalg.norm(
-    (found - unit_ball_ntd(8))[:8, :8]
-)
-report("  their difference in degrees 1 and 2, over the signal", difference)

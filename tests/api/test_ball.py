@@ -39,7 +39,8 @@ def test_a_kernel_or_a_bare_matrix_reads_as_the_balls(tmp_path):
         np.savez(tmp_path / "kernel.npz", kernel=file["kernel"], dimension=file["dimension"])
     np.save(tmp_path / "bare.npy", ntd[0])
     for name in "kernel.npz", "bare.npy":
-        assert isinstance(data := calderon.read(tmp_path / name), BallData)
+        data = calderon.read(tmp_path / name)
+        assert isinstance(data, BallData)
         np.testing.assert_allclose(data.ntd, ntd, atol=1e-5)
 
 
@@ -76,8 +77,11 @@ def off_centre():
     return calderon.simulate(conductivity=volumes, grid=26)
 
 
-@pytest.mark.parametrize(("noise", "degree"), [(0, 8), (0.01, 8), (0.03, 5)])
-def test_the_shipped_model_finds_an_off_centre_ball(off_centre, noise, degree):
+# With more noise and fewer degrees, the data cannot tell a ball from a smaller, stronger one.
+@pytest.mark.parametrize(
+    ("noise", "degree", "dice"), [(0, 8, 0.75), (0.01, 8, 0.75), (0.03, 5, 0.6)]
+)
+def test_the_shipped_model_finds_an_off_centre_ball(off_centre, noise, degree, dice):
     ntd = add_ball_noise(off_centre.data.ntd, noise, np.random.default_rng(0))
     image = calderon.reconstruct(truncate_degree(ntd, degree), pixels=48)
     for frame, kind in enumerate((2, 1)):
@@ -85,7 +89,7 @@ def test_the_shipped_model_finds_an_off_centre_ball(off_centre, noise, degree):
             image.labels[frame] == kind,
             off_centre.conductivity[frame] != np.float32(0.2),
         )
-        assert 2 * (found & there).sum() / (found.sum() + there.sum()) > 0.75
+        assert 2 * (found & there).sum() / (found.sum() + there.sum()) > dice
         assert np.linalg.norm(voxel_points(48)[found].mean(0) - CENTRE) < 0.05
     np.testing.assert_allclose(image.baseline, 0.2, rtol=0.015)
     assert (image.misfit < 2).all()

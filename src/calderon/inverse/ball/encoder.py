@@ -58,7 +58,7 @@ def _block_sums(matrices: np.ndarray) -> np.ndarray:
     return (_MEMBERS @ matrices @ _MEMBERS.T).astype(float)
 
 
-def _rough_resistivity(ntd: np.ndarray) -> np.ndarray:
+def rough_resistivity(ntd: np.ndarray) -> np.ndarray:
     """l R_ll of the highest degree, which sees little but the surface."""
     degree, diagonal = degree_of(ntd.shape[-1]), ntd.diagonal(0, 1, 2)
     lowest, highest = diagonal[:, :3].mean(1), diagonal[:, degree**2 - 1 :].mean(1)
@@ -117,7 +117,7 @@ def _trend_sizes(
 def separate(ntd: np.ndarray, basis: np.ndarray | None = None) -> Signal:
     """Split matrices of any degree, of which up to 8 are used, knowing a prior's `basis` or not."""
     ntd = truncate_degree(ntd, DEGREE)
-    size, rough = ntd.shape[-1], _rough_resistivity(ntd)
+    size, rough = ntd.shape[-1], rough_resistivity(ntd)
     degree, given = degree_of(size), np.arange(len(_ALL)) < size
     padded = np.zeros((len(ntd), len(_ALL), len(_ALL)), np.float32)
     padded[:, :size, :size] = ntd / rough[:, None, None]
