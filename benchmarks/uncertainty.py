@@ -1,6 +1,6 @@
 """The error bars, on bodies of another seed and a finer solver than any model has seen.
 
-Name the parts to run: intervals, alarms, rings, real, speed, sampler. The last takes minutes.
+Name the parts to run: intervals, alarms, rings, real, refined, speed, sampler. The last takes minutes.
 """
 
 import sys
@@ -13,7 +13,7 @@ from measure import DATA, best_seconds, report
 import calderon
 from calderon.data.truth import read_labels
 from calderon.forward.noise import add_noise
-from calderon.geometry.grids import in_disk, pixel_radii
+from calderon.geometry.grids import in_disk, pixel_points, pixel_radii
 from calderon.inverse.decoder import label
 from calderon.learning.metrics import relative_l1
 
@@ -110,6 +110,27 @@ def real():
         report(f"KTC2023 training targets, level {level}: calibration error", error)
 
 
+def refined():
+    """Bodies that reach the rim, which those of no prior do."""
+    z = pixel_points(256)
+    truth = np.exp(
+        [
+            1.6 * (np.abs(z - 0.85) < 0.35),
+            1.4 * (np.abs(z + 0.3) < 0.25) - 2.3 * (np.abs(z - 0.9j) < 0.3),
+            1.1 * (z.imag > 0.2),
+            0.5 * np.sign(np.sin(6 * z.real) * np.sin(6 * z.imag)),
+            0.8 * z.real,
+        ]
+    )
+    for instrument, model, noise in (None, "broad", 0.01), ("kit4", "ring16", 0.001):
+        test = calderon.simulate(conductivity=truth, instrument=instrument, noise=noise)
+        for name in model, None:
+            image, known = calderon.reconstruct(test, model=name, pixels=PIXELS), truth[:, ::3, ::3]
+            error = np.abs(np.log(image.conductivity / known))[:, DISK].mean()
+            report(f"{instrument or 'NtD'}, {name or 'by default'}: mean error of log γ", error)
+            report("  coverage", coverage(image, known))
+
+
 def speed():
     ntd = calderon.simulate("three-phase", 1, noise=0.02, pixels=64, grid=32).data.ntd
     for model in *PRIORS, None:
@@ -149,5 +170,5 @@ def sampler():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("intervals", "alarms", "rings", "real", "speed"):
+    for part in sys.argv[1:] or ("intervals", "alarms", "rings", "real", "refined", "speed"):
         globals()[part]()

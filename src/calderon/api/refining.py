@@ -28,7 +28,9 @@ def refining(
 
         return ClassicalReconstructor(data, pixels=request.pixels)
 
-    # Without a reference a tank's own errors raise the misfit, and refining would draw them.
-    absolute = isinstance(data, ElectrodeData) and data.reference is None
-    limits = (5.0, 5.0) if absolute else (2.0, 3.0)
+    limits = 2.0, 3.0
+    if isinstance(data, ElectrodeData) and data.reference is None:
+        limits = 5.0, 5.0  # A tank's own errors raise the misfit, and refining would draw them.
+    elif isinstance(data, ElectrodeData) and data.instrument.electrodes.count <= 16:
+        limits = 2.0, 2.0
     return Refining(learned=learned, refiner=refiner, limits=limits, seed=request.seed)

@@ -18,7 +18,7 @@ _MESH_ERROR = 0.003  # Expected relative error at mode 32 of data from someone e
 _MESH_PRIOR = np.diag([0.0, 1.0])
 
 
-def _rough_resistivity(ntd: np.ndarray) -> np.ndarray:
+def rough_resistivity(ntd: np.ndarray) -> np.ndarray:
     """j R_jj of the high modes, which see only the rim; so it is alike for all of them."""
     n_modes = ntd.shape[-1] // 2
     levels = ntd.diagonal(0, 1, 2) * frequencies(n_modes)
@@ -109,7 +109,7 @@ class NtdEncoder:
 
     def __call__(self, ntd: np.ndarray) -> Encoding:
         ntd = truncate(ntd, self.n_modes)
-        rough = _rough_resistivity(ntd)
+        rough = rough_resistivity(ntd)
         ntd = (ntd / rough[:, None, None]).astype(np.float32)
         norm, deviation = kernel_norm(ntd), self._deviation(ntd)
         noise = deviation / np.sqrt(np.maximum(norm**2 - self._power * deviation**2, norm**2 / 4))

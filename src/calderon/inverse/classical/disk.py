@@ -11,7 +11,7 @@ from calderon.geometry.mesh import square_to_disk
 from calderon.inverse.classical.lattice import Lattice
 from calderon.inverse.classical.problem import Frames, Jacobian, Problem
 from calderon.inverse.classical.whitening import Errors, Nuisance
-from calderon.inverse.ntd_encoder import NtdEncoder, _rough_resistivity
+from calderon.inverse.ntd_encoder import NtdEncoder, rough_resistivity
 
 _MODES = 20
 _DEGREE = 24  # Entry (j, k) sees the body through r^(j + k - 2): higher ones see only its rim.
@@ -57,7 +57,7 @@ class DiskProblem(Problem):
 
     def frames(self, data: np.ndarray) -> Frames:
         ntd = truncate(data, self._modes).astype(float)
-        resistivity = _rough_resistivity(ntd)
+        resistivity = rough_resistivity(ntd)
         ntd /= resistivity[:, None, None]
         return Frames(values=ntd[:, self._entries], levels=1 / resistivity, sizes=kernel_norm(ntd))
 
