@@ -142,7 +142,7 @@ def test_the_manuals_files_load(load):
 
 
 def test_a_first_point_with_a_unit_is_not_taken_for_a_header(tmp_path):
-    (tmp_path / "rim.csv").write_text("0 cm,0 cm\n30,0\n30,12\n15,20\n0,12\n")
+    (tmp_path / "rim.csv").write_text("0cm,0cm\n30.5,0\n30.5,12\n15.5,20\n0.5,12\n")
     (tmp_path / "body.toml").write_text(
         'outline = "rim.csv"\nelectrodes = 8\ndirection = "clockwise"'
     )

@@ -8,6 +8,7 @@ from calderon.forward.ball import DEGREE
 from calderon.forward.noise import ball_kernel_norm, ball_noise_profile
 from calderon.geometry.harmonics import degree_of, degrees, truncate_degree, unit_ball_ntd
 from calderon.inverse.ball.spectrum import PAIRS, TURNS, amplitude, coordinates, odd_part
+from calderon.inverse.diagonal import ball_diagonal_error
 from calderon.runtime.errors import InputError
 
 LEAST_NOISE = 0.002
@@ -123,6 +124,7 @@ def separate(ntd: np.ndarray, basis: np.ndarray | None = None) -> Signal:
     padded[:, :size, :size] = ntd / rough[:, None, None]
 
     norm, (power, shape) = ball_kernel_norm(padded), _noise_variances(padded, degree)
+    power += 0.5 * ball_diagonal_error(padded, degree) ** 2 / shape[:, 0, 0]
     weights = 1 / (np.maximum(power, (LEAST_NOISE * norm) ** 2)[:, None, None] * shape)
     precision = (weights + weights.mT) / 2 * np.outer(degree >= _EACH, degree >= _EACH)
     shares = _MEMBERS.T @ (weights / (weights + weights.mT)).astype(np.float32) @ _MEMBERS
