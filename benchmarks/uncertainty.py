@@ -1,6 +1,6 @@
 """The error bars, on bodies of another seed and a finer solver than any model has seen.
 
-Name the parts to run: intervals, alarms, rings, real, refined, speed, sampler. The last takes minutes.
+Name the parts to run: intervals, alarms, rings, real, refined, speed, sampler.
 """
 
 import sys
@@ -39,6 +39,13 @@ def coverage(image, truth):
     return ((image.lower <= truth) & (truth <= image.upper))[:, DISK].mean()
 
 
+def report_coverage(what, image, truth, smooth):
+    if (covered := coverage(image, truth)) > 0.9 and smooth:
+        report(what, covered, at_most=0.93)
+    else:
+        report(what, covered, at_least=0.87 if smooth else 0.88)
+
+
 def calibration_error(probabilities, labels, region):
     """The mean gap between the likeliest label's chance and how often it is right, in 15 bins."""
     chances = probabilities.max(1)[:, region].ravel()
@@ -50,13 +57,12 @@ def intervals():
     for prior in PRIORS:
         truth, smooth = bodies(prior)[0], prior == "lognormal"
         widest = np.ptp(np.quantile(truth[:, DISK], [0.05, 0.95], axis=0), axis=0).mean()
-        covered = {"at_least": 0.87, "at_most": 0.93} if smooth else {"at_least": 0.88}
         for level in LEVELS:
             own, default = imaged(prior, level, prior), imaged(prior, level, None)
-            report(f"{prior} at {level:.0%}: coverage", coverage(own, truth), **covered)
+            report_coverage(f"{prior} at {level:.0%}: coverage", own, truth, smooth)
             uniform = imaged(prior, level, prior, "uniform")
-            report("  under uniform noise", coverage(uniform, truth), **covered)
-            report("  with no model named", coverage(default, truth), **covered)
+            report_coverage("  under uniform noise", uniform, truth, smooth)
+            report_coverage("  with no model named", default, truth, smooth)
             for name, image in ("width over the prior's", own), ("  no model named", default):
                 width = (image.upper - image.lower)[:, DISK].mean() / widest
                 report(f"  {name}", width, at_most=None if smooth else 0.5)

@@ -38,7 +38,7 @@ CASES = [
     ("lognormal", "lognormal", None),
     ("shape", "shape", None),
     ("three-phase", None, None),
-    ("inclusions", None, "kit4"),
+    ("inclusions", "ring16", "kit4"),
 ]
 
 

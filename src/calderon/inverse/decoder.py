@@ -109,6 +109,8 @@ def _settled(fields: np.ndarray, softness: np.float32) -> np.ndarray:
         for angle in range(angles):
             for ring in range(rings):
                 low, high = fields[frame, 0, angle, ring], fields[frame, 1, angle, ring]
+                if softness == 0:  # The greater odds then win outright, as in posterior draws.
+                    low, high = low - max(high, 0), high - max(low, 0)
                 sure = min(abs(low), abs(high)) > softness
                 corners[angle, ring] = (
                     (low > 0) * RESISTIVE + (high > 0) * CONDUCTIVE if sure else 3

@@ -17,6 +17,7 @@ from calderon.inverse.watch import traits_of
 from calderon.inverse.wiener import Encoding
 
 _CLEARLY_WORSE = 2.0
+_HEAD_START = 3.0
 _RING_MISFITS = 2.0, 3.0
 
 
@@ -61,8 +62,8 @@ class Guess:
 
 def checked(
     guesses: Sequence[Guess], cells: int, gain: np.ndarray | float = 1.0
-) -> tuple[np.ndarray, np.ndarray]:
-    """Misfits (models, frames) and traits (models, frames, traits), by simulating each image.
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Misfits, traits and coarse images, each (models, frames, …), by simulating each image.
 
     Args:
         gain: Of the simulated signal, to imitate the errors of another solver.
@@ -79,7 +80,7 @@ def checked(
         residual = encoding.encoder.residual(encoding.signal, gain * change)
         misfits.append(encoding.weigh(encoding.encoder, residual))
         traits.append(traits_of(encoding, body, residual))
-    return np.array(misfits), np.array(traits)
+    return np.array(misfits), np.array(traits), np.array([body[:, ::4, ::4] for body in bodies])
 
 
 def alarm(model: Model, misfit: np.ndarray, traits: np.ndarray) -> np.ndarray:
@@ -101,6 +102,20 @@ def chances(models: Sequence[Model], misfits: np.ndarray, traits: np.ndarray) ->
     votes = [watch.log_chances(own) for watch, own in zip(watches, traits, strict=True)]
     logs = np.mean(votes, 0).T[classes]
     # The classifiers know nothing of data far from every prior, where the misfit does.
-    logs[misfits > _CLEARLY_WORSE * np.maximum(misfits.min(0), 1)] = -np.inf
+    logs[misfits > _CLEARLY_WORSE * np.maximum(misfits.min(0), 0.6)] = -np.inf
     odds = np.exp(logs - logs.max(0))
     return odds / odds.sum(0)
+
+
+def safest(shares: np.ndarray, images: np.ndarray) -> np.ndarray:
+    """For each frame, the possible model whose image has the least expected relative error.
+
+    It is not always the likeliest: a contrast of 100 where there is none costs far more than
+    the reverse. The first model is the general one, and counts for more, since few real bodies
+    follow a narrow prior.
+    """
+    if len(shares) == 1:
+        return np.zeros(shares.shape[1], int)
+    errors = np.abs(images[:, None] - images).sum((3, 4)) / images.sum((2, 3))
+    errors[:, 0] *= _HEAD_START
+    return np.where(shares > 0, (errors * shares).sum(1), np.inf).argmin(0)

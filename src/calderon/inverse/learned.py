@@ -14,7 +14,7 @@ from calderon.data.image import Frameset
 from calderon.geometry.instrument import Instrument
 from calderon.inverse import mixture
 from calderon.inverse.calibration import Calibration
-from calderon.inverse.guess import Guess, alarm, chances, checked
+from calderon.inverse.guess import Guess, alarm, chances, checked, safest
 from calderon.inverse.model import Model
 from calderon.inverse.ntd_encoder import NtdEncoder
 from calderon.inverse.ring_encoder import RingEncoder, TooFewValuesError
@@ -56,19 +56,22 @@ class Imaging:
                     "Add them with `calderon calibrate`."
                 )
 
-    def _judge(self, guesses: list[Guess]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Misfits, chances of being the right model, and alarms; each (models, frames)."""
+    def _judge(self, guesses: list[Guess]) -> tuple[np.ndarray, ...]:
+        """Misfits, chances and alarms, each (models, frames); and the model to show."""
         if not self.cells:
             ones = np.ones((1, len(guesses[0].fields)))
-            return np.nan * ones, ones, ones < 0
-        models, (misfits, traits) = [guess.model for guess in guesses], checked(guesses, self.cells)
-        alarms = list(map(alarm, models, misfits, traits))
-        return misfits, chances(models, misfits, traits), np.array(alarms)
+            return np.nan * ones, ones, ones < 0, np.zeros(ones.size, int)
+        models = [guess.model for guess in guesses]
+        misfits, traits, images = checked(guesses, self.cells)
+        shares = chances(models, misfits, traits)
+        shares *= shares >= np.minimum(_PLAUSIBLE, shares.max(0))
+        alarms = np.array(list(map(alarm, models, misfits, traits)))
+        return misfits, shares / shares.sum(0), alarms, safest(shares, images)
 
     def run(
         self, models: Sequence[Model], groups: Sequence[Group], data: np.ndarray, level: float = 1.0
     ) -> Frameset:
-        """Image each frame by its likeliest model; those in no group are NaN.
+        """Image each frame by the safest model; those in no group are NaN.
 
         Args:
             level: The conductivity of a background that the encoders find to be 1.
@@ -82,10 +85,8 @@ class Imaging:
             guesses = [
                 Guess.of(m, encode(given)) for m, encode in zip(models, encoders, strict=True)
             ]
-            misfits, shares, alarms = self._judge(guesses)
-            chosen[frames] = best = shares.argmax(0)
-            shares = shares * (shares >= np.minimum(_PLAUSIBLE, shares.max(0)))
-            shares /= shares.sum(0)
+            misfits, shares, alarms, best = self._judge(guesses)
+            chosen[frames] = best
             for index, guess in enumerate(guesses):
                 if (held := shares[index] > 0).any():
                     part = mixture.Part(guess.take(held), frames[held], shares[index, held], level)
@@ -141,7 +142,7 @@ class Imaging:
 
 
 class NtdReconstructor:
-    """Images NtD matrices, each by the likeliest of `models`."""
+    """Images NtD matrices, each by the safest of `models`."""
 
     def __init__(self, models: Sequence[Model], n_modes: int, imaging: Imaging) -> None:
         imaging.require(models)

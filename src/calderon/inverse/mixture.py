@@ -10,6 +10,7 @@ import torch
 from calderon.inverse.guess import Guess
 from calderon.inverse.uncertainty import Uncertainty
 from calderon.runtime.chance import generator
+from calderon.runtime.threads import one_thread_each
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,7 @@ def frame_key(values: np.ndarray) -> int:
     return crc32(np.ascontiguousarray(values, np.float32).tobytes())
 
 
+@one_thread_each()
 @torch.inference_mode()
 def bound(parts: Sequence[Part], image: np.ndarray, *, upper: bool) -> np.ndarray:
     """One end of intervals that hold the image and those of every part."""
@@ -56,6 +58,7 @@ def bound(parts: Sequence[Part], image: np.ndarray, *, upper: bool) -> np.ndarra
     return image.copy() if ends is None else ends
 
 
+@one_thread_each()
 @torch.inference_mode()
 def probabilities(parts: Sequence[Part], image: np.ndarray) -> np.ndarray:
     """Of each label; NaN where the image is."""

@@ -7,6 +7,7 @@ import numpy as np
 from calderon.forward.noise import kernel_norm, noise_profile
 from calderon.geometry.fourier import frequencies, truncate, unit_ntd
 from calderon.inverse.bounded_noise import BoundedNoise
+from calderon.inverse.diagonal import disk_diagonal_error
 from calderon.inverse.spectrum import ENTRIES, MODES, by_frequency
 from calderon.inverse.wiener import Encoding, Wiener
 from calderon.runtime.errors import InputError
@@ -15,6 +16,8 @@ LEAST_NOISE = 0.003
 """Cleaner data is taken to have this level, below which the solvers' own errors dominate."""
 
 _MESH_ERROR = 0.003  # Expected relative error at mode 32 of data from someone else's mesh.
+_QUIET = 0.01  # Under more noise than this, that of the diagonal is not looked for.
+_DIAGONAL_WORTH = 16  # The δ‖R‖ that disturbs the low modes as much as its relative error does.
 _MESH_PRIOR = np.diag([0.0, 1.0])
 
 
@@ -112,6 +115,9 @@ class NtdEncoder:
         rough = rough_resistivity(ntd)
         ntd = (ntd / rough[:, None, None]).astype(np.float32)
         norm, deviation = kernel_norm(ntd), self._deviation(ntd)
+        if (quiet := deviation < _QUIET).any():
+            deviation = np.hypot(deviation, quiet * _DIAGONAL_WORTH * disk_diagonal_error(ntd))
+            deviation = deviation.astype(np.float32)
         noise = deviation / np.sqrt(np.maximum(norm**2 - self._power * deviation**2, norm**2 / 4))
         deviation = np.maximum(deviation, LEAST_NOISE * norm)
         sizes = self._trend_sizes(ntd, deviation)

@@ -88,7 +88,6 @@ class Refining:
             "lower": refined.conductivity * np.exp(-NORMAL_QUANTILE * spreads),
             "upper": refined.conductivity * np.exp(NORMAL_QUANTILE * spreads),
             "probabilities": _probabilities(refined, spreads),
-            "outside": True,
         }
         arrays = images.per_frame() | arrays
         for name in arrays.keys() & new.keys():

@@ -25,8 +25,8 @@ def plot_ranks(tables: Tables) -> Figure:
                 label=label,
             )
         reach = 1.96 * np.sqrt((1 - 1 / len(counts)) / counts.mean())
-        axes.axhspan(1 - reach, 1 + reach, color="0.9", label="95% of uniform bins")
-        axes.set(title=f"{prior}: {quantity}", xlabel="rank", ylabel="density", ylim=(0, 2.6))
+        axes.axhspan(1 - reach, 1 + reach, color="0.9", zorder=0, label="95% of uniform bins")
+        axes.set(title=f"{prior}: {quantity}", xlabel="rank", ylabel="density", ylim=(0, 3))
         axes.legend(loc="upper center", fontsize="small")
         axes.label_outer()
     return figure
