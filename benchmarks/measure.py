@@ -34,9 +34,10 @@ def command(*arguments):
 
 
 def report(what, value, *, at_most=None, at_least=None):
-    target = ""
-    if at_most is not None:
-        target = f"≤ {at_most:g}" + "  MISSED" * bool(not value <= at_most)
+    targets = []
     if at_least is not None:
-        target = f"≥ {at_least:g}" + "  MISSED" * bool(not value >= at_least)
+        targets.append(f"≥ {at_least:g}" + "  MISSED" * bool(not value >= at_least))
+    if at_most is not None:
+        targets.append(f"≤ {at_most:g}" + "  MISSED" * bool(not value <= at_most))
+    target = ", ".join(targets)
     print(f"{what:66}{value:10.4g}  {target}", flush=True)

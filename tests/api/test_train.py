@@ -109,6 +109,12 @@ def test_the_fno_is_the_papers_by_default():
     assert model.training["recipe"]["schedule"]["rate"] == 8e-3
 
 
+def test_a_model_for_strong_noise_is_no_worse_on_clean_data():
+    model, test = calderon.train(disc, steps=120, noise=0.2, **TINY), calderon.simulate(disc, 8)
+    clean, noisy = (calderon.evaluate(model, test, noise=n)["relative_l1"] for n in (0, 0.2))
+    assert clean < 1.1 * noisy
+
+
 def test_validation_keeps_the_best_weights():
     network = torch.nn.Linear(1, 1, bias=False)
     torch.nn.init.zeros_(network.weight)

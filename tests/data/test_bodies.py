@@ -57,7 +57,9 @@ def test_points_and_positions_take_their_unit(tmp_path):
     assert instrument.height == 0.01
 
 
-@pytest.mark.parametrize("text", ["Y (cm),X (cm)\n-1,-2\n1,-2\n1,2\n-1,2\n-1,-2\n", "-2 2 2 -2\n-1 -1 1 1\n"])
+@pytest.mark.parametrize(
+    "text", ["Y (cm),X (cm)\n-1,-2\n1,-2\n1,2\n-1,2\n-1,-2\n", "-2 2 2 -2\n-1 -1 1 1\n"]
+)
 def test_an_outline_in_a_file_may_run_either_way_and_be_closed(tmp_path, text):
     (tmp_path / "rim.csv").write_text(text)
     instrument = described(tmp_path, RING + 'outline = "rim.csv"')

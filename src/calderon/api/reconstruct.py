@@ -116,7 +116,7 @@ def stream(
         reconstructor=prepared.reconstructor,
         batch=min(prepared.batch, request.batch),
         notes=(voltages.notes if voltages else ()) + prepared.notes,
-        frame_rate=voltages and voltages.frame_rate,
+        frame_rate=voltages.frame_rate if voltages else None,
         origin=Origin.of(source, given, data),
         progress=progress,
     )

@@ -42,7 +42,7 @@ def follow(output: Path | None, **options: Any) -> None:
     skipped: Counter[str] = Counter()
     sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")  # type: ignore[union-attr]
     with TemporaryFile() as spool:
-        kept = []
+        kept: list[Any] = []
 
         def frames() -> Iterator[np.ndarray]:
             for frame in arriving_frames(sys.stdin, instrument, skipped):
@@ -64,6 +64,9 @@ def follow(output: Path | None, **options: Any) -> None:
         if output and kept:
             spool.flush()
             recording = in_file(spool, kept[0].dtype, (kept[1], len(kept[0])))
-            defaults = {"pixels": 64, "reference": None if options.get("absolute") else 0}
+            defaults: dict[str, Any] = {
+                "pixels": 64,
+                "reference": None if options.get("absolute") else 0,
+            }
             calderon.stream(recording, **defaults | options).save(output)
             print(f"Wrote {output}: {kept[1]} frame(s).", file=sys.stderr)

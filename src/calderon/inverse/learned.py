@@ -24,7 +24,9 @@ from calderon.runtime.errors import InputError
 
 _PLAUSIBLE = 0.15  # A prior with less chance is left out of the error bars.
 
-_ntd_encoder = lru_cache(16)(lambda model, n_modes: NtdEncoder(model.basis, n_modes))
+_ntd_encoder = lru_cache(16)(
+    lambda model, n_modes: NtdEncoder(model.basis, n_modes, model.least_noise)
+)
 _matrices = lru_cache(4)(lambda model: basis_matrices(model.basis))
 
 Group = tuple[np.ndarray, Sequence[Encoder]]

@@ -98,6 +98,11 @@ class Model:
     uncertainty: Uncertainty | None = None
     watch: Watch | None = None
 
+    @property
+    def least_noise(self) -> float:
+        """A little under the one level that it was trained at, or 0 if it knows them all."""
+        return 0.9 * float(self.training.get("noise", 0))
+
     def apply(self, spectrum: np.ndarray, context: np.ndarray) -> torch.Tensor:
         """The network's output, on its own device."""
         device, n_modes = self.network.synthesis.device, self.network.shape.n_modes

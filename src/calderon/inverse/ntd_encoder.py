@@ -52,13 +52,15 @@ class NtdEncoder:
     Args:
         basis: A prior's directions in noise units, from `fit_basis`.
         n_modes: J of the data.
+        least_noise: Cleaner data is taken to have this level, if the network knows no lower one.
     """
 
     tolerance = 0.05
     """The share of the signal that a misfit counts as noise: sharp edges on pixels, and the
     check's own grid, leave a few percent."""
 
-    def __init__(self, basis: np.ndarray, n_modes: int) -> None:
+    def __init__(self, basis: np.ndarray, n_modes: int, least_noise: float = 0.0) -> None:
+        self._least_noise = max(least_noise, LEAST_NOISE)
         self.n_modes = n_modes = min(n_modes, MODES)
         self.coordinates = by_frequency(n_modes)
         self._present = present = self.coordinates.weights[0].reshape(2, MODES, ENTRIES)[0] != 0
@@ -119,7 +121,7 @@ class NtdEncoder:
             deviation = np.hypot(deviation, quiet * _DIAGONAL_WORTH * disk_diagonal_error(ntd))
             deviation = deviation.astype(np.float32)
         noise = deviation / np.sqrt(np.maximum(norm**2 - self._power * deviation**2, norm**2 / 4))
-        deviation = np.maximum(deviation, LEAST_NOISE * norm)
+        deviation = np.maximum(deviation, self._least_noise * norm)
         sizes = self._trend_sizes(ntd, deviation)
         scale = np.maximum(sizes[:, 0], 0.05)
         signal = (ntd - (sizes @ self._diagonals.reshape(2, -1)).reshape(ntd.shape)) / scale[

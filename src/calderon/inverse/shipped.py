@@ -65,9 +65,7 @@ def candidates(
         return [model]
     if instrument is None:
         return [_shipped(name) for name in NTD_MODELS]
-    found, names = [], CHEST_MODELS if living else RING_MODELS
-    if instrument.body and not living:
-        names = BODY_MODELS + names
+    found, names = [], CHEST_MODELS if living else BODY_MODELS * bool(instrument.body) + RING_MODELS
     for model in map(_shipped, names):
         if _suits(model, instrument):
             found.append(model)

@@ -99,6 +99,7 @@ def fit_model(
     steps, last = fit(network, loss, schedule, checkpoint=checkpoint, progress=progress)
     network.eval().zero_grad()
     model.training.update(bodies=count, steps=steps, loss=last, recipe=asdict(recipe))
+    model.training.update({} if noise is None else {"noise": noise})
     if held_out is None:
         return model
     return with_error_bars(

@@ -13,7 +13,7 @@ BASES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "Hölder": lambda noise: noise,
     "power": lambda count: 1 / count,
 }
-_EXPONENTS = np.geomspace(0.01, 10, 60)
+_EXPONENTS = np.geomspace(0.01, 4, 60)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,7 +28,7 @@ class Law:
 
 
 def fit_law(law: str, x: np.ndarray, errors: np.ndarray) -> Law:
-    """Least squares, with a floor and a scale that are not negative.
+    """Least squares, with a floor and a scale that are not negative; NaN if no such law fits.
 
     Example:
         >>> counts = np.array([10.0, 100, 1000, 10000])
@@ -41,7 +41,9 @@ def fit_law(law: str, x: np.ndarray, errors: np.ndarray) -> Law:
         return nnls(np.c_[np.ones(len(base)), (base / base.max()) ** exponent], errors)
 
     best = int(np.argmin([linear(exponent)[1] for exponent in _EXPONENTS]))
-    bounds = _EXPONENTS[max(best - 1, 0) : best + 2][[0, -1]]
+    if best in (0, len(_EXPONENTS) - 1) or not linear(_EXPONENTS[best])[0][1] > 0:
+        return Law(law=law, floor=np.nan, scale=np.nan, exponent=np.nan, residual=np.nan)
+    bounds = _EXPONENTS[[best - 1, best + 1]]
     exponent = minimize_scalar(lambda e: linear(e)[1], bounds=bounds, options={"xatol": 1e-7}).x
     (floor, scale), residual = linear(exponent)
     return Law(

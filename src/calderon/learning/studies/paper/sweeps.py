@@ -24,9 +24,9 @@ TESTS = "as training", "none"
 def _sweep(lab: Lab) -> tuple[list[Row], dict[tuple[str, str], np.ndarray]]:
     """The table of errors, and for each prior and test their means, as (levels, counts)."""
     size, effort = lab.size, lab.size.sweeps
-    cases = product(lab.priors, size.levels, effort.counts, range(size.seeds))
+    cases = product(lab.priors, size.levels, effort.counts, [effort], range(size.seeds))
     found = defaultdict(list)
-    for run in lab.each([Run(*case, effort, seed) for *case, seed in cases]):  # type: ignore
+    for run in lab.each([Run(*case) for case in cases]):
         for level, error in lab.errors(run).items():
             found[run.prior, run.noise, run.count, level].append(error)
     names = "prior", "training_noise", "count", "test_noise"
