@@ -167,3 +167,9 @@ def test_unusable_input_is_refused(source, options, cause):
 def test_a_model_for_another_instrument_is_refused(model):
     with pytest.raises(calderon.InputError, match="but the data are voltages of kit4"):
         calderon.reconstruct(clean("inclusions", "kit4"), model=model)
+
+
+@pytest.mark.parametrize("samples", [-1, 10**6])
+def test_an_impossible_number_of_draws_is_refused(samples):
+    with pytest.raises(calderon.InputError, match="Ask for 0 to 8,192"):
+        calderon.reconstruct(np.diag(1 / np.tile(np.arange(1, 9), 2)), samples=samples)

@@ -24,7 +24,9 @@ def test_two_processes_train_the_weights_of_one(tmp_path):
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     local = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    subprocess.run([*launch, "train.py"], cwd=tmp_path, env=os.environ | local, check=True)
+    subprocess.run(
+        [*launch, "train.py"], cwd=tmp_path, env=os.environ | local, check=True, timeout=240
+    )
 
     assert {path.name for path in tmp_path.iterdir()} == {"train.py", *RUNS}
     for name, options in RUNS.items():

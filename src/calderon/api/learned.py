@@ -93,7 +93,10 @@ def prepare_learned(data: Measurement, request: Request) -> Prepared:
         return _of_the_ball(data, request)
     body = data.instrument.body if isinstance(data, ElectrodeData) else None
     if body is not None and body.outline is None and request.model is None:
-        raise NoModelError("Learned models for electrodes serve flat bodies without holes alone.")
+        raise NoModelError(
+            "Learned models for electrodes need a flat body without holes; tv, gauss-newton and "
+            "greit take any."
+        )
     if request.model is not None:
         request = replace(request, model=load_model(request.model))
         if not isinstance(request.model, Model):

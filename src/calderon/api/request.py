@@ -49,7 +49,8 @@ class Request:
     progress: Progress = silent
 
     def __post_init__(self) -> None:
-        if not 0 <= self.samples <= (most := MAX_DRAWN_PIXELS // math.prod(self.shape)):
+        most = MAX_DRAWN_PIXELS // math.prod(self.shape)
+        if not 0 <= self.samples <= most:
             raise InputError(
                 f"Cannot make {self.samples} draws of {self.pixels} pixels a side. "
                 f"Ask for 0 to {most:,}, or for fewer pixels."

@@ -14,7 +14,7 @@ from calderon.data.instruments import load_instrument
 from calderon.forward.noise import check_level
 from calderon.geometry.instrument import Instrument
 from calderon.inverse.devices import choose_device
-from calderon.learning.ranks import is_first, joined
+from calderon.learning.ranks import is_first, join
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike, check_output, check_space
 from calderon.runtime.progress import Progress, silent
@@ -104,37 +104,34 @@ def train(
     path = None if output is None else check_output(output)
     if path:
         check_space(path.parent, _USUAL_BYTES)
-    with joined(choose_device(device)) as processor:
-        job = Job(
-            prior=prior,
-            data=data,
-            instrument=ring,
-            any_ring=any_ring,
-            minutes=minutes,
-            steps=steps,
-            epochs=epochs,
-            count=count,
-            width=hidden_channels,
-            depth=depth,
-            n_modes=n_modes,
-            batch=batch,
-            noise=noise and check_level(noise),
-            pixels=pixels,
-            seed=seed,
-            device=processor,
-            output=path,
-            progress=progress if is_first() else silent,
-            started=time.monotonic(),
-        )
-        model, checkpoint = train_ball(job, architecture) if solid else _TRAINERS[architecture](job)
-        model.network.cpu()
-        source = prior if data is None else data
-        model.training["prior"] = (
-            Path(source).name if isinstance(source, str | OsPath) else "custom"
-        )
-        if path and checkpoint:
-            model = replace(model, name=path.stem)
-            if is_first():
-                model.save(path)
-                checkpoint.unlink(missing_ok=True)
+    job = Job(
+        prior=prior,
+        data=data,
+        instrument=ring,
+        any_ring=any_ring,
+        minutes=minutes,
+        steps=steps,
+        epochs=epochs,
+        count=count,
+        width=hidden_channels,
+        depth=depth,
+        n_modes=n_modes,
+        batch=batch,
+        noise=noise and check_level(noise),
+        pixels=pixels,
+        seed=seed,
+        device=join(choose_device(device)),
+        output=path,
+        progress=progress if is_first() else silent,
+        started=time.monotonic(),
+    )
+    model, checkpoint = train_ball(job, architecture) if solid else _TRAINERS[architecture](job)
+    model.network.cpu()
+    source = prior if data is None else data
+    model.training["prior"] = Path(source).name if isinstance(source, str | OsPath) else "custom"
+    if path and checkpoint:
+        model = replace(model, name=path.stem)
+        if is_first():
+            model.save(path)
+            checkpoint.unlink(missing_ok=True)
     return model

@@ -1,8 +1,8 @@
 """Sharing one training run among the processes that `torchrun` starts. Alone, these do nothing."""
 
+import atexit
 import os
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 
 import numpy as np
 import torch
@@ -56,16 +56,14 @@ def exchange(array: np.ndarray) -> None:
             dist.broadcast(torch.from_numpy(rows[part].view(np.uint8)), rank)
 
 
-@contextmanager
-def joined(device: torch.device) -> Iterator[torch.device]:
-    """Join the other processes under `torchrun`, and yield this one's device."""
-    if not (dist.is_available() and dist.is_torchelastic_launched()) or dist.is_initialized():
-        yield device
-        return
+def join(device: torch.device) -> torch.device:
+    """Join the other processes under `torchrun`, and return this one's device."""
+    if not (dist.is_available() and dist.is_torchelastic_launched()):
+        return device
     if device.type == "cuda":
         torch.cuda.set_device(device := torch.device("cuda", int(os.environ["LOCAL_RANK"])))
-    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
-    try:
-        yield device
-    finally:
-        dist.destroy_process_group()
+    # The group lasts as long as the process: a second one could meet the first one's addresses.
+    if not dist.is_initialized():
+        dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo")
+        atexit.register(lambda: dist.is_initialized() and dist.destroy_process_group())
+    return device
