@@ -5,7 +5,7 @@ import pytest
 from matplotlib.image import imread
 
 from calderon.api.study import study
-from calderon.learning.studies import factorization, semilinear
+from calderon.learning.studies import factorization, limit, semilinear
 from calderon.runtime.errors import InputError
 
 
@@ -49,3 +49,9 @@ def test_bad_input_is_refused_before_any_work(tmp_path):
     (tmp_path / "file").touch()
     with pytest.raises(InputError, match="not a writable folder"):
         study("semilinear", tmp_path / "file")
+
+
+def test_limit(tmp_path, monkeypatch):
+    monkeypatch.setattr(limit, "CASES", [limit.Case("lognormal", 0.2, 2, 60, 16, 6)])
+    (row,), bodies = run("limit", tmp_path)
+    assert len(bodies) == 2 and 0.5 < float(row["low"]) / float(row["model"]) < 1.2
