@@ -1,6 +1,8 @@
 import numpy as np
 from scipy.stats import truncnorm
 
+import calderon
+from calderon.inverse import bounded_noise
 from calderon.inverse.bounded_noise import _propagate
 
 
@@ -18,3 +20,12 @@ def test_many_bounds_give_the_mean_of_rejection_sampling():
     kept = draws[(np.abs(draws @ rows.T - seen) < 1.5).all(1)]
     mean = _propagate(rows, seen - 1.5, seen + 1.5, np.zeros(10))
     assert (np.abs(mean - kept.mean(0)) < 0.15 * kept.std(0)).all()
+
+
+def test_uniform_noise_is_worth_more_than_its_variance(monkeypatch):
+    test = calderon.simulate("lognormal", 24, pixels=64, grid=48, seed=4)
+    found = calderon.evaluate("lognormal", test, noise=0.1)["relative_l1"]
+    gaussian = calderon.evaluate("lognormal", test, noise=0.1, distribution="gaussian")
+    monkeypatch.setattr(bounded_noise, "_STRONG", np.inf)
+    assert found < 0.95 * calderon.evaluate("lognormal", test, noise=0.1)["relative_l1"]
+    assert calderon.evaluate("lognormal", test, noise=0.1, distribution="gaussian") == gaussian

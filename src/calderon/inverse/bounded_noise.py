@@ -16,8 +16,9 @@ from calderon.forward.noise import noise_profile
 from calderon.geometry.fourier import frequencies
 from calderon.inverse.wiener import Wiener
 
-_MOST_DIRECTIONS, _SWEEPS = 96, 2
-_FAINT = 0.2  # Directions weaker than this share of the noise are counted as noise.
+_STRONG = 0.07  # δ‖R‖, about 4% noise. Below it the gain is not worth a millisecond a frame.
+_MOST_DIRECTIONS, _SWEEPS = 128, 2
+_FAINT = 0.1  # Directions weaker than this share of the noise are counted as noise.
 _LEAST_WITNESSES = 200
 _QUIETER = 0.85  # The Gaussian noise that leaves as much doubt, as a share of the true level.
 
@@ -94,10 +95,12 @@ class BoundedNoise:
         self, signal: np.ndarray, coordinates: np.ndarray, deviation: np.ndarray
     ) -> np.ndarray:
         """Rewrite the `coordinates` of matrices `signal` in place, and return their new noise."""
-        if len(self._witnesses) < _LEAST_WITNESSES:
+        if len(self._witnesses) < _LEAST_WITNESSES or deviation.max() < _STRONG:
             return deviation
         bounds = np.abs(signal.reshape(len(signal), -1)[:, self._witnesses] * self._scales).max(1)
-        uniform = np.flatnonzero(np.abs(bounds / deviation / 3**0.5 - 1) < 0.07)
+        uniform = np.flatnonzero(
+            (np.abs(bounds / deviation / 3**0.5 - 1) < 0.07) & (deviation >= _STRONG)
+        )
         if not len(uniform):
             return deviation
         places, units, limits, directions, design, powers = self._design
