@@ -124,8 +124,9 @@ class Lab:
             "progress": silent,
         }
         if not isinstance(bodies, Bodies):
+            longer, rate = effort.hurry
             recipe = FnoRecipe(
-                schedule=PaperSchedule(steps=steps, seconds=1),
+                schedule=PaperSchedule(steps=longer * steps, seconds=1, rate=rate),
                 seed=run.seed,
                 noise=run.noise,
                 pixels=effort.pixels,

@@ -24,7 +24,17 @@ SETTINGS = {
     "three-phase": ((0.03, 0.01, 0.252), (0.3, 0.2, 0.300)),
     "lognormal": ((0.03, 0.01, 0.014), (0.1, 0.06, 0.023)),
 }
-_PHANTOMS = {"shape": {"heart": 100, "lungs": 100}, "three-phase": {}}
+_MARGINS = {"shape": 28, "three-phase": 0}  # The bodies of `shape` end at a radius of 0.7.
+
+
+def _organs(prior: str) -> np.ndarray:
+    """Heart and lungs, within the prior's reach."""
+    return np.pad(heart_and_lungs(PIXELS - 2 * _MARGINS[prior]), _MARGINS[prior], "edge")
+
+
+def _phantom(prior: str) -> np.ndarray:
+    """The same, with the one contrast that `shape` has."""
+    return np.where(_organs(prior) != 1, np.float32(100), 1) if prior == "shape" else _organs(prior)
 
 
 def _run(lab: Lab, prior: str, noise: float, count: int | None = None) -> Run:
@@ -95,16 +105,16 @@ def resolution(lab: Lab) -> Tables:
 
 
 def _jumping(lab: Lab) -> list[str]:
-    return [prior for prior in _PHANTOMS if prior in lab.priors] or ["three-phase"]
+    return [prior for prior in _MARGINS if prior in lab.priors] or ["three-phase"]
 
 
 def phantom(lab: Lab) -> dict[str, Any]:
     """Heart and lungs, which no training set holds: figures 6d, 12 and 14b."""
-    levels, organs = {0.0: 0.01, 0.3: 0.2}, heart_and_lungs()
+    levels = {0.0: 0.01, 0.3: 0.2}
     rows: list[Row] = []
     gallery: dict[str, dict[str, np.ndarray]] = {}
     for run in lab.each([_run(lab, *case) for case in product(_jumping(lab), levels)]):
-        truth, level = heart_and_lungs(**_PHANTOMS[run.prior])[None], levels[run.noise]
+        truth, organs, level = _phantom(run.prior)[None], _organs(run.prior), levels[run.noise]
         image = imaged(lab.model(run), noisy(solved(truth, run.effort), level), PIXELS)
         rows.append(
             {"prior": run.prior, "training_noise": run.noise, "test_noise": level}
@@ -125,7 +135,7 @@ def dbar(lab: Lab) -> dict[str, Any]:
     counts = effort.counts[::-1][:: -(-len(effort.counts) // 3)][::-1]
     runs = [_run(lab, prior, 0.0, count) for prior, count in product(_jumping(lab), counts)]
     models = {(run.prior, run.count): lab.model(run) for run in lab.each(runs)}
-    bodies = {(p, "heart and lungs"): heart_and_lungs(**_PHANTOMS[p]) for p in _jumping(lab)}
+    bodies = {(p, "heart and lungs"): _phantom(p) for p in _jumping(lab)}
     if "shape" in lab.priors:
         bodies = {("shape", "test sample"): truths("shape", effort, PIXELS)[0]} | bodies
     rows: list[Row] = []

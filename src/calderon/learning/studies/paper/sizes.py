@@ -1,8 +1,9 @@
 """How large the paper's experiments are run."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from calderon.learning.fno_training import PAPER_BODIES, PAPER_EPOCHS, PAPER_HELD_OUT
+from calderon.learning.loop import PaperSchedule
 from calderon.operators.fno import FnoShape
 
 
@@ -14,6 +15,8 @@ class Effort:
         counts: Sizes of the training set; a study that needs one takes the last.
         steps: Of a run; None for the paper's 250 epochs.
         polar: Width, depth and radii of the polar operator.
+        hurry: The FNO's factor on the steps, and its learning rate. In a short run of the
+            paper's recipe it would never leave the background.
         pixels: The resolution that the FNO trains at. Tests have twice as many.
         held_out: Bodies that choose the FNO's best epoch.
         tests: Test bodies.
@@ -25,6 +28,7 @@ class Effort:
     batch: int
     polar: tuple[int, int, int]
     fno: FnoShape
+    hurry: tuple[int, float] = field(default=(1, PaperSchedule.rate), repr=False)
     pixels: int
     held_out: int
     tests: int
@@ -62,7 +66,8 @@ SIZES = {
             steps=150,
             batch=16,
             polar=(24, 2, 12),
-            fno=FnoShape(hidden_channels=12, n_modes=6, head_channels=32),
+            fno=FnoShape(hidden_channels=16, n_modes=4, head_channels=32),
+            hurry=(3, 0.03),
             pixels=24,
             held_out=16,
             tests=64,
@@ -74,6 +79,7 @@ SIZES = {
             batch=32,
             polar=(48, 4, 32),
             fno=FnoShape(hidden_channels=24, head_channels=64),
+            hurry=(1, 0.02),
             pixels=48,
             held_out=32,
             tests=100,
