@@ -8,6 +8,7 @@ from scipy.integrate import quad, solve_ivp
 from scipy.sparse.linalg import LinearOperator, gmres
 from scipy.special import exp1
 
+import calderon
 from calderon.data.measurement import ElectrodeData, NtdData
 from calderon.data.read import read
 from calderon.forward.disk import disk_solver
@@ -17,7 +18,7 @@ from calderon.geometry.fourier import truncate, unit_ntd
 from calderon.geometry.grids import pixel_points
 from calderon.geometry.instrument import Electrodes, Instrument, Protocol
 from calderon.inverse.conventions import verify
-from calderon.inverse.dbar.reconstructor import chosen_radius
+from calderon.inverse.dbar.reconstructor import DbarReconstructor, chosen_radius
 from calderon.priors.phantoms import heart_and_lungs
 from calderon.runtime.errors import InputError
 from calderon.theory import DbarEquation, DbarReconstructor, scattering_transform
@@ -179,3 +180,9 @@ def test_the_rpi_phantom_has_its_heart_and_lungs(shared, absolute):
 def test_the_theory_needs_no_torch():
     code = "import sys, calderon.theory; sys.exit('torch' in sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_strong_bodys_second_lobe_is_not_taken_for_noise():
+    organs = np.pad(heart_and_lungs(100, heart=100, lungs=100), 14, "edge")
+    data = calderon.simulate(conductivity=organs).data
+    assert chosen_radius(DbarReconstructor(data).probes[0]) > 7

@@ -89,6 +89,8 @@ def trusted_radius(change: np.ndarray, rivals: np.ndarray) -> float:
     for radius in np.arange(first, last + _STEP, _STEP):
         size, error = _ring_sizes(changes, radius)
         steep = radius > _FIRST_LOBE and size > previous * (radius / (radius - _STEP)) ** 2
+        if steep and error < size / 100:  # A strong body's later lobes level off; errors go on.
+            steep = _ring_sizes(changes, radius + 1.5)[0] > 3 * size
         excess = max(error / _TOLERATED, steep * size / _GROWTH) / strongest
         if not excess < 1:
             return max(first, float(radius - _STEP * (excess - 1) / (excess - before)))
