@@ -44,7 +44,7 @@ def test_the_truncated_transform_is_the_fft(grid):
 
 @pytest.mark.parametrize("depth", [1, 2, 3])
 def test_values_and_gradients_are_those_of_the_plain_network(depth, monkeypatch):
-    monkeypatch.setattr(head, "_TILE_VALUES", 700)
+    monkeypatch.setattr(head, "_TILE_VALUES", 20)
     monkeypatch.setattr("calderon.operators.fno._CACHED_POINTS", 900)
     torch.manual_seed(0)
     shape = FnoShape(hidden_channels=5, depth=depth, n_modes=4, head_channels=7)

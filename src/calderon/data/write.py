@@ -140,7 +140,7 @@ def _write_npz(path: Path, header: Header, parts: Iterable[Arrays]) -> None:
 
 def frames_in(budget: int, shape: tuple[int, ...], most: int) -> int:
     """How many frames of `shape` to handle at a time: about `budget` numbers, up to `most`."""
-    return int(np.clip(budget // math.prod(shape), 1, most))
+    return max(1, min(budget // math.prod(shape), most))
 
 
 def write_arrays(path: PathLike, header: Header, parts: Iterable[Arrays]) -> None:

@@ -13,7 +13,9 @@ class _Tiled(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, z: Tensor, weight: Tensor, bias: Tensor, outer: Tensor) -> Tensor:
-        size = max(1, _TILE_VALUES // len(weight)) if z.is_cpu else len(z)
+        # Several threads wait for each other after each tile, so theirs are larger.
+        values = _TILE_VALUES * min(torch.get_num_threads(), 4) ** 3
+        size = max(1, min(values // len(weight), len(z)) if z.is_cpu else len(z))
         result, tile = z.new_empty(len(z)), z.new_empty(size, len(weight))
         training = any(context.needs_input_grad)
         active = z.new_empty(len(z) * training, len(weight), dtype=torch.int8)

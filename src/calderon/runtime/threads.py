@@ -4,7 +4,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from functools import cache
 from typing import Any, TypeVar
 
@@ -21,13 +21,23 @@ def thread_count() -> int:
 
 
 @cache
-def _pools() -> ThreadpoolController:
-    return ThreadpoolController()
+def _blas_libraries() -> list[Any]:
+    return ThreadpoolController().select(user_api="blas").lib_controllers
 
 
-def serial_blas() -> AbstractContextManager[Any]:
+@contextmanager
+def serial_blas() -> Iterator[None]:
     """Hold NumPy's BLAS to one thread: its idle threads spin, and starve ours."""
-    return _pools().limit(limits=1, user_api="blas")
+    # The controller's own `limit` takes a twentieth of the time of an image.
+    before = {library: library.get_num_threads() for library in _blas_libraries()}
+    threaded = [library for library, count in before.items() if count != 1]
+    for library in threaded:
+        library.set_num_threads(1)
+    try:
+        yield
+    finally:
+        for library in threaded:
+            library.set_num_threads(before[library])
 
 
 @contextmanager
