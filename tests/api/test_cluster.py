@@ -74,7 +74,7 @@ def test_an_absent_scheduler_or_dask_is_one_line(monkeypatch):
         with pytest.raises(calderon.InputError, match="Cannot reach"):
             calderon.simulate("shape", scheduler=address, **SMALL)
         monkeypatch.setitem(sys.modules, "distributed", None)
-        with pytest.raises(calderon.InputError, match=r"calderon\[cluster\]"):
+        with pytest.raises(calderon.InputError, match=r"dask\[distributed\]"):
             calderon.simulate("shape", scheduler=address, **SMALL)
 
 

@@ -157,7 +157,7 @@ def test_a_damaged_mesh_or_a_missing_meshio_gets_one_line(tmp_path, monkeypatch)
     with pytest.raises(InputError, match="damaged"):
         load_instrument(tmp_path / "a.msh")
     monkeypatch.setitem(sys.modules, "meshio", None)
-    with pytest.raises(InputError, match=r"calderon\[meshes\]"):
+    with pytest.raises(InputError, match="pip install meshio"):
         load_instrument(tmp_path / "a.msh")
 
 

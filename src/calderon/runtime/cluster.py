@@ -98,7 +98,7 @@ def connected(address: str) -> Iterator[Cluster]:
         from distributed import Client
     except ImportError as error:
         raise ClusterError(
-            "A scheduler needs Dask. Install it with `pip install 'calderon[cluster]'`."
+            "A scheduler needs Dask. Install it with `pip install 'dask[distributed]'`."
         ) from error
     logs = [logging.getLogger(name) for name in ("distributed", "distributed.client")]
     levels = [log.level for log in logs]

@@ -203,7 +203,7 @@ def read_meshio(path: Path) -> GivenMesh:
     try:
         import meshio
     except ImportError:
-        raise InputError("Mesh files need meshio. Run: pip install 'calderon[meshes]'.") from None
+        raise InputError("Mesh files need meshio. Run: pip install meshio.") from None
     if path.stat().st_size > MAX_LOADED_BYTES:
         raise InputError("It is over 1 GiB, which is the limit. Give a coarser mesh.")
     # meshio prints its complaints, and then exits.
