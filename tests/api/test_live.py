@@ -54,6 +54,7 @@ def test_a_frame_of_another_length_is_named(tank):
             ",".join(["time", *(f"v{i}" for i in range(208))])
             + "".join(f"\n{i / 7},{line(row)}" for i, row in enumerate(rows))
         ),
+        lambda rows: "\n".join([",".join("-" * 208), *map(line, rows)]),
         lambda rows: "\n".join([line(rows[0][-192:]), *map(line, rows)]),  # Opened in mid line.
     ],
 )

@@ -24,6 +24,7 @@ def _layout(
         widths = [len(parser.dialect.cells(line)) for _, line in lines]
         alike = [line for line, width in zip(lines, widths, strict=True) if width == parser.width]
         rows, sizes = parser.rows(alike), frame_sizes(instrument)
+        rows = rows[~np.isnan(rows).all(1)]  # Such as a row of dashes under the header.
         columns = value_columns(rows, sizes, parser.names) if len(rows) else None
         # A port that is opened in mid line could pass for a smaller ring, until a line repeats it.
         sure = (
