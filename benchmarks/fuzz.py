@@ -18,6 +18,7 @@ import zipfile
 from pathlib import Path
 
 import h5py
+import meshio
 import numpy as np
 import torch
 from measure import DATA, report
@@ -27,6 +28,7 @@ import calderon
 from calderon.api.sources import frames_of
 from calderon.data.lazy import spaced
 from calderon.data.read import read_conductivity
+from calderon.geometry.cells import mesh_of
 
 EXTREMES = [b"\0\0\0\0", b"\xff\xff\xff\xff", b"\xff\xff\xff\x7f", b"\0\0\0\x40", b"\1\0\0\0"]
 WORDS = [b"nan", b"-", b"1e999", b"9999999999", b"\n", b",", b'"', b"[", b"0", b"-1", b"=", b"\t"]
@@ -44,6 +46,22 @@ def data(path):
 
 def images(path):
     spaced(read_conductivity(path), 2)
+
+
+def meshes(folder):
+    """A small disk whose electrodes are tagged edges, in the usual formats."""
+    mesh = mesh_of(calderon.load_instrument("adjacent8"), 100)
+    edges = np.concatenate(mesh.electrodes)
+    tags = np.concatenate([[number + 2] * len(own) for number, own in enumerate(mesh.electrodes)])
+    groups = [tags, np.ones(len(mesh.cells), int)]
+    tagged = meshio.Mesh(
+        np.pad(mesh.nodes, ((0, 0), (0, 1))),
+        [("line", edges), ("triangle", mesh.cells)],
+        cell_data={"gmsh:physical": groups, "gmsh:geometrical": groups},
+    )
+    for name, kind in ("disk.msh", "gmsh22"), ("disk.vtu", "vtu"):
+        tagged.write(folder / name, kind)
+        yield name, ((folder / name).read_bytes(), calderon.load_instrument)
 
 
 def samples(folder):
@@ -70,6 +88,7 @@ def samples(folder):
     for name in "polar.model", "fno.model":
         found[name] = (folder / name).read_bytes(), calderon.load_model
     found["ring.toml"] = (folder / "ring.toml").read_bytes(), calderon.load_instrument
+    found.update(meshes(folder))
     if DATA.is_dir():
         found["draeger.eit"] = (DATA / "draeger/ID_SC_10_60.eit").read_bytes()[:18541], data
         found["goe.get"] = (DATA / "eidors/P04P-1016.get").read_bytes()[:3072], data
