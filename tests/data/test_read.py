@@ -195,3 +195,11 @@ def test_long_recordings_are_not_held_in_memory(tmp_path, monkeypatch, suffix):
     assert total == frames.sum()
     assert peak < frames.nbytes / 2
     np.testing.assert_array_equal(data.voltages[3990:10:-997], frames[3990:10:-997])
+
+
+def test_a_column_of_times_does_not_stand_in_for_a_lost_value(tmp_path):
+    table = np.c_[np.arange(4) / 4, np.random.default_rng(0).random((4, 207))]
+    header = ",".join(["Time (s)", *(f"v{number}" for number in range(1, 208))])
+    np.savetxt(tmp_path / "log.csv", table, delimiter=",", header=header, comments="")
+    with pytest.raises(InputError, match="207 values, one fewer"):
+        read(tmp_path / "log.csv")

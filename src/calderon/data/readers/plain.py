@@ -108,6 +108,13 @@ def value_columns(table: Array, sizes: list[int], names: list[str] | None) -> np
     if (named := _named_columns(names, sizes)) is not None:
         return named
     if width in sizes:
+        # Where the rows could be the values instead, the columns may be as many by chance.
+        counted = names and re.fullmatch(r"(t|time\w*|frame)\b\D*", names[0], re.I)
+        if names and counted and table.shape[0] not in sizes:
+            raise InputError(
+                f"Beside the column {names[0]!r:.30} there are {width - 1} values, one fewer than "
+                f"a frame's {width}. Restore the lost column, or name the instrument."
+            )
         return np.arange(width)
     size = next((size for size in sizes if 0 < width - size <= _MAX_EXTRA), None)
     if size is None:
