@@ -25,8 +25,8 @@ from measure import DATA, report
 from scipy.io import loadmat, savemat
 
 import calderon
-from calderon.api.sources import frames_of
 from calderon.data.lazy import spaced
+from calderon.data.measurement import frames_of
 from calderon.data.read import read_conductivity
 from calderon.geometry.cells import mesh_of
 

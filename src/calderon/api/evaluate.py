@@ -14,12 +14,11 @@ from calderon.api.sources import (
     Source,
     conductivities,
     dimension_of,
-    frames_of,
     measurement,
 )
 from calderon.data.ball import BallData
 from calderon.data.lazy import LazyFrames
-from calderon.data.measurement import ElectrodeData, Frames, Measurement, NtdData
+from calderon.data.measurement import ElectrodeData, Frames, Measurement, NtdData, frames_of
 from calderon.data.truth import holds, read_labels
 from calderon.forward.ball import check_volumes, surface_conductivity
 from calderon.forward.disk import check_conductivity, rim_conductivity

@@ -9,7 +9,7 @@ from calderon.api.inspect import inspect
 from calderon.api.origin import Origin
 from calderon.data.ball import BallData
 from calderon.data.image import Frameset
-from calderon.data.lazy import spaced
+from calderon.data.lazy import fullest, spaced
 from calderon.data.measurement import ElectrodeData, NtdData
 from calderon.forward.ball import GRID, ball_solver
 from calderon.forward.disk import disk_solver
@@ -68,7 +68,7 @@ def _of_matrices(data: NtdData | BallData) -> Comparison:
 def _of_voltages(data: ElectrodeData) -> Comparison:
     instrument, protocol, reference = data.instrument, data.instrument.protocol, data.reference
     probes = spaced(data.voltages, 4)
-    typical = probes[np.isfinite(probes).sum(1).argmax()] if reference is None else reference
+    typical = fullest(probes) if reference is None else reference
     trusted = np.flatnonzero(trusted_values(protocol, np.isfinite(typical)))
     shown = trusted[:: -(-len(trusted) // _MOST_VALUES)]
     contact: float | np.ndarray = UNSEEN_CONTACT

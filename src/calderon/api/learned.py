@@ -9,7 +9,7 @@ from calderon.api.methods import through_the_disk
 from calderon.api.refining import refining
 from calderon.api.request import CLASSICAL_OPTIONS, Prepared, Request
 from calderon.data.ball import BallData
-from calderon.data.lazy import spaced
+from calderon.data.lazy import fullest, spaced
 from calderon.data.measurement import ElectrodeData, Measurement, NtdData
 from calderon.inverse.calibration import calibrate
 from calderon.inverse.conformal import on_body, on_disk
@@ -47,19 +47,19 @@ def _of_voltages(data: ElectrodeData, request: Request) -> Prepared:
     """The model made for this very instrument, unless a general one fits the data far better."""
     body = data.instrument
     probes, ring = spaced(data.voltages, 4), on_disk(body, data.reference)
-    fullest = probes[np.isfinite(probes).sum(1).argmax()]
+    whole = fullest(probes)
     absolute = data.reference is None
     calibration = calibrate(
-        ring, fullest if data.reference is None else data.reference, absolute=absolute
+        ring, whole if data.reference is None else data.reference, absolute=absolute
     )
     imaging = _imaging(request, ring.electrodes.count)
     models = _placed(candidates(request.model, body, living=calibration.living), data, request)
     first, *others = (RingReconstructor(model, ring, calibration, imaging) for model in models)
-    if not first.can_image(fullest):
+    if not first.can_image(whole):
         raise TooFewValuesError
     if absolute and body.body:  # A first image helps to find where the electrodes really are.
-        ring = on_disk(body, fullest, first(fullest[None]).conductivity[0])
-        calibration = calibrate(ring, fullest, absolute=True)
+        ring = on_disk(body, whole, first(whole[None]).conductivity[0])
+        calibration = calibrate(ring, whole, absolute=True)
         first, *others = (RingReconstructor(model, ring, calibration, imaging) for model in models)
     if others and (misfit := np.nanmean(first(probes).misfit)) > _GOOD_MISFIT:
         better = np.nanmean(others[0](probes).misfit) < misfit / _CLEARLY_BETTER

@@ -6,8 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from calderon.api.sources import frames_of
-from calderon.data.measurement import Measurement
+from calderon.data.measurement import Measurement, frames_of
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

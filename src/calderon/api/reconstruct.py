@@ -11,8 +11,8 @@ from calderon.api.image import Image, save_images
 from calderon.api.methods import prepare
 from calderon.api.origin import Origin
 from calderon.api.request import Reconstructor, Request
-from calderon.api.sources import Reference, Source, frames_of, measurement
-from calderon.data.measurement import ElectrodeData, Frames
+from calderon.api.sources import Reference, Source, measurement
+from calderon.data.measurement import ElectrodeData, Frames, frames_of
 from calderon.geometry.instrument import Instrument
 from calderon.inverse.conventions import verify
 from calderon.inverse.reference import with_own_reference

@@ -110,11 +110,6 @@ def measurement(
     )
 
 
-def frames_of(data: Measurement) -> Frames:
-    """The matrices or the voltages."""
-    return data.voltages if isinstance(data, ElectrodeData) else data.ntd
-
-
 def dimension_of(data: Measurement) -> int:
     if isinstance(data, ElectrodeData):
         return data.instrument.dimension

@@ -102,3 +102,8 @@ def mean_frame(frames: Frames) -> np.ndarray:
     for block in blocks(frames):
         total, count = total + np.nansum(block, 0), count + np.isfinite(block).sum(0)
     return total / np.where(count, count, np.nan)
+
+
+def fullest(frames: np.ndarray) -> np.ndarray:
+    """The first of the frames that lack the fewest values."""
+    return frames[np.isfinite(frames).sum(1).argmax()]

@@ -132,3 +132,8 @@ def imaginary(values: np.ndarray) -> np.ndarray:
 
 MatrixData = NtdData | BallData
 Measurement = MatrixData | ElectrodeData
+
+
+def frames_of(data: Measurement) -> Frames:
+    """The matrices or the voltages."""
+    return data.voltages if isinstance(data, ElectrodeData) else data.ntd

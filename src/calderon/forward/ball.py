@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from calderon.forward.disk import CONDUCTIVITY_RANGE, MIN_PIXELS
+from calderon.forward.disk import MIN_PIXELS, check_range
 from calderon.forward.schur import SchurSolver
 from calderon.geometry.ball_mesh import ball_hexahedra, corners, shape_functions
 from calderon.geometry.grids import in_disk
@@ -169,17 +169,7 @@ def check_volumes(volumes: np.ndarray) -> None:
             f"An array of shape {volumes.shape} and type {volumes.dtype} is not a set of volumes. "
             f"Give real (frames, slices, rows, columns), with at least {MIN_PIXELS} voxels a side."
         )
-    low, high = CONDUCTIVITY_RANGE
-    if volumes.min() > low and volumes.max() < high:
-        return
-    unusable = ~((volumes > low) & (volumes < high)) & in_disk(volumes.shape[1:])
-    if unusable.any():
-        where = tuple(np.argwhere(unusable)[0])
-        raise InputError(
-            f"The conductivity is {volumes[where]:g} at slice {where[1]}, row {where[2]}, column "
-            f"{where[3]}. It must be positive and finite in the ball ({low:g} to {high:g}); "
-            "give an insulator a thousandth of the background."
-        )
+    check_range(volumes)
 
 
 @lru_cache(8)

@@ -162,15 +162,22 @@ def check_conductivity(images: np.ndarray) -> None:
             f"An array of shape {images.shape} and type {images.dtype} is not a set of images. "
             f"Give real (frames, rows, columns), with at least {MIN_PIXELS} pixels a side."
         )
+    check_range(images)
+
+
+def check_range(images: np.ndarray) -> None:
+    """Refuse images or volumes with an impossible value in the disk or the ball."""
     low, high = CONDUCTIVITY_RANGE
     if images.min() > low and images.max() < high:
         return
     unusable = ~((images > low) & (images < high)) & in_disk(images.shape[1:])
     if unusable.any():
-        frame, row, column = np.argwhere(unusable)[0]
+        where, axes = tuple(np.argwhere(unusable)[0]), ("slice", "row", "column")[4 - images.ndim :]
+        place = ", ".join(f"{axis} {index}" for axis, index in zip(axes, where[1:], strict=True))
+        body = "ball" if images.ndim == 4 else "disk"
         raise InputError(
-            f"The conductivity is {images[frame, row, column]:g} at row {row}, column {column}. "
-            f"It must be positive and finite in the disk ({low:g} to {high:g}); "
+            f"The conductivity is {images[where]:g} at {place}. "
+            f"It must be positive and finite in the {body} ({low:g} to {high:g}); "
             "give an insulator a thousandth of the background."
         )
 

@@ -12,7 +12,7 @@ from calderon.geometry.grids import PolarGrid, Resampler, pixel_points
 RESISTIVE, CONDUCTIVE = 1, 2
 _MAX_LOG_CONTRAST = 7.0
 _HARD = 1e-6
-_FAINTEST_OBJECT = 0.05  # Less is drawn but not labelled: a real tank's own errors reach this.
+FAINTEST_OBJECT = 0.05  # Less is drawn but not labelled: a real tank's own errors reach this.
 
 
 def label_threshold(peak: np.ndarray) -> np.ndarray:
@@ -167,7 +167,7 @@ class RegionDecoder:
             taps.sources,
             taps.weights,
             np.float32(0.5 / max(self.softness, _HARD)),
-            np.float32(min(_FAINTEST_OBJECT, 0.1 * max(map(max, self.contrasts)))),
+            np.float32(min(FAINTEST_OBJECT, 0.1 * max(map(max, self.contrasts)))),
             images,
             labels,
         )

@@ -11,14 +11,14 @@ from functools import cache, lru_cache
 import numpy as np
 
 from calderon.data.image import Frameset
-from calderon.data.lazy import spaced
-from calderon.data.measurement import ElectrodeData, Measurement, NtdData
+from calderon.data.lazy import fullest, spaced
+from calderon.data.measurement import ElectrodeData, Measurement, NtdData, frames_of
 from calderon.forward.disk import disk_ntd
 from calderon.forward.noise import add_noise
 from calderon.geometry.fourier import truncate, unit_ntd
-from calderon.geometry.grids import PIXELS, PolarGrid, Resampler, pixel_points
+from calderon.geometry.grids import PIXELS, PolarGrid
 from calderon.inverse.calibration import calibrate
-from calderon.inverse.decoder import CONDUCTIVE, RESISTIVE
+from calderon.inverse.decoder import CONDUCTIVE, FAINTEST_OBJECT, RESISTIVE, to_pixels
 from calderon.inverse.ntd_encoder import LEAST_NOISE, NtdEncoder
 from calderon.inverse.ring_encoder import RingEncoder, TooFewValuesError
 from calderon.inverse.spectrum import ENTRIES, MODES, basis_matrices, by_frequency
@@ -30,7 +30,6 @@ _REACH = 0.9
 _CHANNELS = 16
 _ANISOTROPY = 0.03
 _LEAST_NOISE = 1e-7  # Of single precision.
-_FAINTEST = 0.05  # Less is drawn but not labelled: a real tank's own errors reach this.
 _CHECK_PIXELS, _CHECK_CELLS = 128, 64
 
 
@@ -148,11 +147,6 @@ class RingFrame(Frame):
         return self._matrices(self.encoder(self.values + noise))
 
 
-@lru_cache(8)
-def _to_pixels(grid: PolarGrid, pixels: int) -> Resampler:
-    return grid.to_points(pixel_points(pixels))
-
-
 @dataclass(frozen=True, eq=False)
 class Picture:
     """A body whose background is 1, as log γ on a polar grid; shape (angles, rings)."""
@@ -162,7 +156,7 @@ class Picture:
 
     def image(self, pixels: int = PIXELS) -> np.ndarray:
         """γ over [-1, 1]², with rows of increasing y."""
-        return np.exp(_to_pixels(self.grid, pixels)(self.logs[None])[0])
+        return np.exp(to_pixels(self.grid, pixels)(self.logs[None])[0])
 
 
 def _labels(logs: np.ndarray, faintest: float) -> np.ndarray:
@@ -193,11 +187,11 @@ class FrameReconstructor:
         ):
             raise InputError(f"The method {self.name} images a disk alone. Use another method.")
         self._data, self._pixels, self._check = data, pixels, check
-        probes = spaced(data.ntd if isinstance(data, NtdData) else data.voltages, 4)
+        probes = spaced(frames_of(data), 4)
         if isinstance(data, ElectrodeData):
-            fullest = probes[np.isfinite(probes).sum(1).argmax()]
+            whole = fullest(probes)
             absolute = data.reference is None
-            baseline = fullest if data.reference is None else data.reference
+            baseline = whole if data.reference is None else data.reference
             self._calibration = calibrate(data.instrument, baseline, absolute=absolute)
             self._ring_encoder = lru_cache(16)(self._make_ring_encoder)
         self.probes = [frame for frame in map(self.frame, probes) if frame]
@@ -249,7 +243,7 @@ class FrameReconstructor:
                     noise[index] = frame.encoding.noise[0]
                     if self._check:
                         misfit[index] = frame.misfit(picture)
-        labels = _labels(np.log(images), 1e-3 if self.living else _FAINTEST)
+        labels = _labels(np.log(images), 1e-3 if self.living else FAINTEST_OBJECT)
         instrument, difference, level = None, False, 1.0
         if isinstance(self._data, ElectrodeData):
             instrument, difference = self._data.instrument, not self._calibration.absolute

@@ -1,10 +1,18 @@
 """Gaussian random fields, and the three priors of de Hoop, Kovachki, Lassas and Nelsen."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
 from calderon.geometry.grids import PIXELS, pixel_axis, pixel_radii
+
+THREE_PHASE_RANGES = [12, 4, 0.65, 2, 0.1], [18, 5, 0.9, 10, 0.5]
+"""Least and greatest τ, α, radius, high conductivity and low conductivity."""
+
+LOGNORMAL_RANGES = [7, 3, 0.5, 0.85, 7.5], [9, 4, 0.55, 0.95, 8.5]
+"""Least and greatest τ, α, and arguments of `cutoff`."""
 
 _TERMS = np.arange(64, dtype=np.float32)  # Later terms hold under 1e-5 of any field's variance.
 _EIGENVALUES = np.pi**2 * (_TERMS[:, None] ** 2 + _TERMS**2)
@@ -24,29 +32,47 @@ def gaussian_field(rng: np.random.Generator, pixels: int, tau: float, alpha: flo
     return _cosines(pixels) @ coefficients @ _cosines(pixels).T
 
 
-def cutoff(pixels: int, inner: float, outer: float, steepness: float = 8.0) -> np.ndarray:
+def cutoff(radii: np.ndarray, inner: float, outer: float, steepness: float) -> np.ndarray:
     """1 within the radius `inner`, falling smoothly to 0 at `outer`; their (C.8)."""
-    radii = np.clip(pixel_radii(pixels).astype(np.float32), inner + 1e-6, outer - 1e-6)
+    radii = np.clip(radii.astype(np.float32, copy=False), inner + 1e-6, outer - 1e-6)
     return (1 + np.tanh((1 / (radii - inner) + 1 / (radii - outer)) / steepness)) / 2
 
 
-def shape(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
-    """Regions of conductivity 100 within radius 0.7; their (C.6)."""
-    inside = (gaussian_field(rng, pixels, 20, 4.5) >= 0) & (pixel_radii(pixels) < 0.7)
-    return inside * np.float32(99) + _ONE
+@dataclass(frozen=True)
+class PaperPriors:
+    """The paper's three priors, in the disk or in the ball.
+
+    Attributes:
+        field: Draws a Gaussian field from a generator, a number of pixels, τ and α.
+        radii: The distance of each pixel from the centre.
+        pixels: Along a side, by default.
+    """
+
+    field: Callable[[np.random.Generator, int, float, float], np.ndarray]
+    radii: Callable[[int], np.ndarray]
+    pixels: int
+
+    def shape(self, rng: np.random.Generator, pixels: int | None = None) -> np.ndarray:
+        """Regions of conductivity 100 within radius 0.7; their (C.6)."""
+        pixels = pixels or self.pixels
+        inside = (self.field(rng, pixels, 20, 4.5) >= 0) & (self.radii(pixels) < 0.7)
+        return inside * np.float32(99) + _ONE
+
+    def three_phase(self, rng: np.random.Generator, pixels: int | None = None) -> np.ndarray:
+        """Regions of one conductivity in [2, 10] and one in [0.1, 0.5]; their (C.7)."""
+        pixels = pixels or self.pixels
+        tau, alpha, radius, high, low = rng.uniform(*THREE_PHASE_RANGES).tolist()
+        inside = (self.field(rng, pixels, tau, alpha) >= 0) & (self.radii(pixels) < radius)
+        phases = np.where(self.field(rng, pixels, tau, alpha) >= 0, _ONE * high, _ONE * low)
+        return np.where(inside, phases, _ONE)
+
+    def lognormal(self, rng: np.random.Generator, pixels: int | None = None) -> np.ndarray:
+        """A smooth conductivity that fades to 1 towards the boundary; their (C.10)."""
+        pixels = pixels or self.pixels
+        tau, alpha, *fade = rng.uniform(*LOGNORMAL_RANGES).tolist()
+        field = self.field(rng, pixels, tau, alpha)
+        return 1 + (np.exp(field) - 1) * cutoff(self.radii(pixels), *fade)
 
 
-def three_phase(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
-    """Regions of one conductivity in [2, 10] and one in [0.1, 0.5]; their (C.7)."""
-    drawn = rng.uniform([12, 4, 0.65, 2, 0.1], [18, 5, 0.9, 10, 0.5])
-    tau, alpha, radius, high, low = drawn.tolist()
-    inside = (gaussian_field(rng, pixels, tau, alpha) >= 0) & (pixel_radii(pixels) < radius)
-    phases = np.where(gaussian_field(rng, pixels, tau, alpha) >= 0, _ONE * high, _ONE * low)
-    return np.where(inside, phases, _ONE)
-
-
-def lognormal(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
-    """A smooth conductivity that fades to 1 towards the rim; their (C.10)."""
-    drawn = rng.uniform([7, 3, 0.5, 0.85, 7.5], [9, 4, 0.55, 0.95, 8.5])
-    tau, alpha, *fade = drawn.tolist()
-    return 1 + (np.exp(gaussian_field(rng, pixels, tau, alpha)) - 1) * cutoff(pixels, *fade)
+_DISK = PaperPriors(gaussian_field, pixel_radii, PIXELS)
+shape, three_phase, lognormal = _DISK.shape, _DISK.three_phase, _DISK.lognormal

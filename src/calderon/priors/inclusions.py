@@ -62,7 +62,9 @@ def _log_regions(rng: np.random.Generator, pixels: int) -> np.ndarray:
 
 def _log_smooth(rng: np.random.Generator, pixels: int) -> np.ndarray:
     field = gaussian_field(rng, pixels, rng.uniform(4, 14), rng.uniform(3, 5))
-    fade = cutoff(pixels, rng.uniform(0.4, 0.75), rng.uniform(0.85, _REACH), rng.uniform(4, 10))
+    fade = cutoff(
+        pixel_radii(pixels), rng.uniform(0.4, 0.75), rng.uniform(0.85, _REACH), rng.uniform(4, 10)
+    )
     return field / field.std() * fade
 
 
@@ -70,7 +72,7 @@ def tissue(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
     """Smooth changes of any pattern, as breath and blood make them. No anatomy is assumed."""
     field = gaussian_field(rng, pixels, rng.uniform(14, 24), 5)
     field = field / field.std() + float(rng.normal(0, 0.7))
-    return np.exp(field * cutoff(pixels, 0.55, 0.92, 12) * log_uniform(rng, 0.1, 0.6))
+    return np.exp(field * cutoff(pixel_radii(pixels), 0.55, 0.92, 12) * log_uniform(rng, 0.1, 0.6))
 
 
 def broad(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:

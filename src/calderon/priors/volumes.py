@@ -10,6 +10,7 @@ import numpy as np
 
 from calderon.geometry.grids import pixel_axis
 from calderon.geometry.voxels import VOXELS, random_rotation, voxel_radii
+from calderon.priors.fields import PaperPriors, cutoff
 from calderon.runtime.chance import log_uniform
 
 REACH = 0.95
@@ -17,7 +18,6 @@ REACH = 0.95
 
 _TERMS = np.arange(32, dtype=np.float32)  # Later terms hold under 1e-3 of any field's variance.
 _EIGENVALUES = np.pi**2 * (_TERMS[:, None, None] ** 2 + _TERMS[:, None] ** 2 + _TERMS**2)
-_ONE = np.float32(1)
 
 
 @lru_cache(8)
@@ -37,31 +37,8 @@ def gaussian_volume(rng: np.random.Generator, pixels: int, tau: float, alpha: fl
     return np.tensordot(cosines, cosines @ field @ cosines.T, 1)
 
 
-def _cutoff(pixels: int, inner: float, outer: float, steepness: float) -> np.ndarray:
-    radii = np.clip(voxel_radii(pixels), inner + 1e-6, outer - 1e-6)
-    return (1 + np.tanh((1 / (radii - inner) + 1 / (radii - outer)) / steepness)) / 2
-
-
-def shape(rng: np.random.Generator, pixels: int = VOXELS) -> np.ndarray:
-    """Regions of conductivity 100 within radius 0.7."""
-    inside = (gaussian_volume(rng, pixels, 20, 4.5) >= 0) & (voxel_radii(pixels) < 0.7)
-    return inside * np.float32(99) + _ONE
-
-
-def three_phase(rng: np.random.Generator, pixels: int = VOXELS) -> np.ndarray:
-    """Regions of one conductivity in [2, 10] and one in [0.1, 0.5]."""
-    drawn = rng.uniform([12, 4, 0.65, 2, 0.1], [18, 5, 0.9, 10, 0.5])
-    tau, alpha, radius, high, low = drawn.tolist()
-    inside = (gaussian_volume(rng, pixels, tau, alpha) >= 0) & (voxel_radii(pixels) < radius)
-    phases = np.where(gaussian_volume(rng, pixels, tau, alpha) >= 0, _ONE * high, _ONE * low)
-    return np.where(inside, phases, _ONE)
-
-
-def lognormal(rng: np.random.Generator, pixels: int = VOXELS) -> np.ndarray:
-    """A smooth conductivity that fades to 1 towards the surface."""
-    drawn = rng.uniform([7, 3, 0.5, 0.85, 7.5], [9, 4, 0.55, 0.95, 8.5])
-    tau, alpha, *fade = drawn.tolist()
-    return 1 + (np.exp(gaussian_volume(rng, pixels, tau, alpha)) - 1) * _cutoff(pixels, *fade)
+_BALL = PaperPriors(gaussian_volume, voxel_radii, VOXELS)
+shape, three_phase, lognormal = _BALL.shape, _BALL.three_phase, _BALL.lognormal
 
 
 def _gauge(rng: np.random.Generator, pixels: int, size: float, centre: np.ndarray) -> np.ndarray:
@@ -95,7 +72,8 @@ def _log_objects(rng: np.random.Generator, pixels: int, *, blurred: bool) -> np.
             logs += contrast * np.exp(-np.minimum(gauge, 30))
         else:
             logs[gauge < 1] = contrast
-    return logs * (_cutoff(pixels, 0.8, REACH, 8) if blurred else voxel_radii(pixels) < REACH)
+    radii = voxel_radii(pixels)
+    return logs * (cutoff(radii, 0.8, REACH, 8) if blurred else radii < REACH)
 
 
 def inclusions(rng: np.random.Generator, pixels: int = VOXELS) -> np.ndarray:

@@ -14,10 +14,9 @@ from calderon.geometry.voxels import voxel_points
 from calderon.inverse.ball.decoder import Belief
 from calderon.inverse.ball.encoder import Signal, separate
 from calderon.inverse.ball.model import BallModel
-from calderon.inverse.decoder import CONDUCTIVE, RESISTIVE, label_threshold
+from calderon.inverse.decoder import CONDUCTIVE, FAINTEST_OBJECT, RESISTIVE, label_threshold
 
 CHECK_GRID, CHECK_VOXELS = 26, 48
-_FAINTEST_OBJECT = 0.05
 _POLAR, _AZIMUTH = np.meshgrid(np.linspace(0, np.pi, 37), np.linspace(-np.pi, np.pi, 73))
 _DIRECTIONS = np.stack(
     [np.sin(_POLAR) * np.cos(_AZIMUTH), np.sin(_POLAR) * np.sin(_AZIMUTH), np.cos(_POLAR)], -1
@@ -47,10 +46,10 @@ def _volumes(values: list[np.ndarray], pixels: int) -> np.ndarray:
 
 def _label(logs: np.ndarray, belief: Belief) -> np.ndarray:
     if belief.graded > 0.5:
-        least = label_threshold(np.abs(logs).max(keepdims=True)).clip(_FAINTEST_OBJECT)
+        least = label_threshold(np.abs(logs).max(keepdims=True)).clip(FAINTEST_OBJECT)
         low, high = logs < -least, logs > least
     else:
-        low, high = (belief.odds > belief.odds[::-1].clip(0)) & (belief.sizes > _FAINTEST_OBJECT)
+        low, high = (belief.odds > belief.odds[::-1].clip(0)) & (belief.sizes > FAINTEST_OBJECT)
     return low * np.uint8(RESISTIVE) + high * np.uint8(CONDUCTIVE)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from calderon.data.image import Frameset
-from calderon.data.lazy import spaced
+from calderon.data.lazy import fullest, spaced
 from calderon.data.measurement import ElectrodeData, NtdData
 from calderon.geometry.cells import mesh_of
 from calderon.geometry.raster import canvas_of
@@ -19,6 +19,7 @@ from calderon.inverse.classical.problem import Problem
 from calderon.inverse.classical.solvers import MOST_STEPS, Estimate, Iteration, Method, OneStep
 from calderon.inverse.classical.variation import Variation
 from calderon.inverse.classical.whitening import Whitening
+from calderon.inverse.decoder import FAINTEST_OBJECT
 from calderon.inverse.ring_encoder import TooFewValuesError
 from calderon.runtime.errors import InputError
 from calderon.runtime.threads import batches
@@ -32,7 +33,7 @@ _MANY_FRAMES = 1000
 _EXPLAINED, _SMALL = 1.25, 0.25  # A misfit, and a log contrast, that need no second step.
 _DISK_CELLS = 64**2
 _TRUSTED_START = 0.6, 0.98  # From this support a start begins to count, and from this wholly.
-_FAINTEST, _FAINTEST_ABSOLUTE = 0.05, 0.1  # A real tank's own errors reach these.
+_FAINTEST_ABSOLUTE = 0.1  # Without a reference, a real tank's own errors reach this.
 
 
 def _check_options(method: str, iterations: int | None, regularisation: float) -> None:
@@ -93,7 +94,7 @@ class ClassicalReconstructor:
             if reference is not None and (data.quadrature is None or np.isrealobj(reference)):
                 self.frames, reference = data.voltages, data.reference
             self._instrument, probes = data.instrument, spaced(self.frames, FEW_FRAMES)
-            frame = probes[np.isfinite(probes).sum(1).argmax()] if reference is None else reference
+            frame = fullest(probes) if reference is None else reference
             mesh = mesh_of(data.instrument, cells)
             problem = ElectrodeProblem(data.instrument, mesh, frame, absolute=reference is None)
         self._problem, lattice = problem, problem.lattice
@@ -216,7 +217,7 @@ class ClassicalReconstructor:
         logs, background = self._painter.contrasts(fields, starts, drifts=not problem.living)
         levels, shape = np.abs(frames.levels) * np.exp(background), (count, *self._painter.shape)
         difference = problem.baseline is not None
-        faintest = _FAINTEST_ABSOLUTE if self._instrument and not difference else _FAINTEST
+        faintest = _FAINTEST_ABSOLUTE if self._instrument and not difference else FAINTEST_OBJECT
         labels = labels_of(logs[0], faintest, ringing=0.3 if self._method.variation else 0.37)
         conductivity, susceptivity = admittivity(logs, levels)
         return Frameset(

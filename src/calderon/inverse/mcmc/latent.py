@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from calderon.priors.fields import LOGNORMAL_RANGES, THREE_PHASE_RANGES
+
 TERMS = 24
 """Cosines along each axis. The rest hold under a ten-thousandth of any field's variance."""
 
@@ -80,7 +82,7 @@ def _shape(normals: Tensor, sites: Sites) -> Tensor:
 
 
 def _three_phase(normals: Tensor, sites: Sites) -> Tensor:
-    tau, alpha, *rest = _uniforms(normals, [12, 4, 0.65, 2, 0.1], [18, 5, 0.9, 10, 0.5])
+    tau, alpha, *rest = _uniforms(normals, *THREE_PHASE_RANGES)
     radius, high, low = (value[..., None] for value in rest)
     inside, conductive = (
         sites.share(sites.field(part, tau, alpha)) for part in normals[:, 5:].chunk(2, 1)
@@ -90,7 +92,7 @@ def _three_phase(normals: Tensor, sites: Sites) -> Tensor:
 
 
 def _lognormal(normals: Tensor, sites: Sites) -> Tensor:
-    tau, alpha, *fade = _uniforms(normals, [7, 3, 0.5, 0.85, 7.5], [9, 4, 0.55, 0.95, 8.5])
+    tau, alpha, *fade = _uniforms(normals, *LOGNORMAL_RANGES)
     inner, outer, steepness = (value[..., None] for value in fade)
     past, short = ((gap).clamp(min=1e-3) for gap in (sites.radii - inner, outer - sites.radii))
     cutoff = torch.sigmoid(2 * (1 / past - 1 / short) / steepness)
