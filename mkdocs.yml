@@ -55,5 +55,5 @@ nav:
       - theory.md
       - operators.md
   - What to expect:
-      - figures.md
+      - benchmarks.md
       - limits.md
