@@ -131,3 +131,23 @@ def test_bodies_on_disk_train_as_those_in_memory(tmp_path, monkeypatch):
     mapped = calderon.train(disc, steps=3, output=tmp_path / "model", **TINY)
     assert mapped.training["loss"] == held.training["loss"]
     assert [path.name for path in tmp_path.iterdir()] == ["model"]
+
+
+@pytest.mark.parametrize(("instrument", "noise"), [(None, 0.1), ("adjacent8", 0.01)])
+def test_a_directed_model_draws_what_lies_in_one_place_though_noise_hides_it(
+    tmp_path, instrument, noise
+):
+    points, path = pixel_points(48), tmp_path / "model"
+
+    def fixture_and_object(rng):
+        image = np.where(np.abs(points - 0.7 * np.exp(2j * np.pi * rng.random())) < 0.2, 5.0, 1.0)
+        return np.where(np.abs(points + 0.25j) < 0.15, 0.5, image)
+
+    options = {"instrument": instrument, "steps": 120, **TINY}
+    calderon.train(fixture_and_object, directed=True, output=path, **options)
+
+    test = calderon.simulate(fixture_and_object, 8, instrument=instrument, noise=noise, seed=1)
+    change = calderon.reconstruct(test, model=path, pixels=48).change
+    below, above = (change[:, np.abs(points - place) < 0.1].mean() for place in (-0.25j, 0.25j))
+    assert below == pytest.approx(-0.5, abs=0.15)
+    assert above == pytest.approx(0, abs=0.05)

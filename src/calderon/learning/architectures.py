@@ -66,6 +66,11 @@ class Polar(Operator):
         "Train for every usual protocol and electrode width, on rings with as many electrodes as "
         "the instrument or down to half as many.",
     )
+    directed: bool = option(
+        False,
+        "Do not turn or mirror the bodies, so that the model learns which way they lie, as a "
+        "sediment lies at the bottom of a pipe.",
+    )
     homes: ClassVar = {
         2: "calderon.learning.polar_training:train",
         3: "calderon.learning.ball_training:train",

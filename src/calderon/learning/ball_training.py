@@ -164,6 +164,8 @@ def train(options: Operator, source: Bodies, budget: Budget) -> BallModel:
     """Simulate as many bodies as suit the budget, train on most, and calibrate on the rest."""
     if source.instrument or any(getattr(options, n, 0) for n in ("epochs", "pixels", "any_ring")):
         raise InputError("A model of the ball takes no instrument, epochs or pixels. Leave it out.")
+    if getattr(options, "directed", False):
+        raise InputError("A model of the ball turns with its data. Leave out directed.")
     steps = budget.steps or int(budget.seconds(_MINUTES) * _STEPS_A_SECOND)
     recipe = _recipe(options, budget, steps)
     count = setting("a count of", options.count, np.clip(1.5 * steps, 32, 100_000), 2, MAX_BODIES)

@@ -1,6 +1,7 @@
 """The batches that a model of either kind is trained and calibrated on."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -27,6 +28,7 @@ def examples_for(
     clean: bool = False,
 ) -> Examples:
     """With `clean`, every tenth batch of NtD matrices has no noise at all."""
+    bodies = replace(bodies, directed=model.network.shape.directed)
     if model.rings is None or instrument is None:
         noisy = NtdExamples(bodies, model.basis, batch, seed, noise)
         exact = (

@@ -1,4 +1,4 @@
-"""Bodies on the polar grid, which serve every instrument and are turned at random."""
+"""Bodies on the polar grid, which serve every instrument and may be turned at random."""
 
 from dataclasses import dataclass
 
@@ -18,9 +18,14 @@ _PILOT = 256
 
 @dataclass(frozen=True, eq=False)
 class PolarBodies(SolvedBodies):
-    """Bodies whose `logs` lie on `grid`, with shape (bodies, angles, rings)."""
+    """Bodies whose `logs` lie on `grid`, with shape (bodies, angles, rings).
+
+    Attributes:
+        directed: Whether they are drawn as they lie.
+    """
 
     grid: PolarGrid
+    directed: bool = False
 
     @classmethod
     def of(
@@ -33,9 +38,11 @@ class PolarBodies(SolvedBodies):
         return cls(**vars(bodies.solved(images, ntd, to_polar, cells)), grid=grid)
 
     def draw(self, rng: np.random.Generator, count: int) -> tuple[np.ndarray, np.ndarray]:
-        """`changes` and `logs` of random bodies, each turned and perhaps mirrored."""
+        """`changes` and `logs` of random bodies, turned and mirrored unless `directed`."""
         angles = self.grid.angles
         chosen, steps = rng.integers(len(self.logs), size=count), rng.integers(angles, size=count)
+        if self.directed:
+            return self.changes[chosen], self.logs[chosen].astype(np.float32)
         mirrored = rng.random(count) < 0.5
         sources = (np.arange(angles) - steps[:, None]) * np.where(mirrored, -1, 1)[:, None]
         return (

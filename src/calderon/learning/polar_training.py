@@ -99,6 +99,7 @@ def fit_polar(
     *,
     instrument: Instrument | None = None,
     any_ring: bool = False,
+    directed: bool = False,
     noise: float | None = None,
     uncertainty: bool = True,
 ) -> PolarModel:
@@ -123,6 +124,7 @@ def fit_polar(
         n_modes=recipe.n_modes,
         upsampling=recipe.upsampling,
         rings=recipe.rings,
+        directed=directed,
     )
     network, rings = seeded(lambda: PolarOperator(shape), recipe.seed).to(device), None
     if instrument:
@@ -163,10 +165,16 @@ def train(options: Polar, bodies: Bodies, budget: Budget) -> PolarModel:
         raise InputError(f"{ring.name} is no ring, and gets its own model. Leave out any_ring.")
     recipe = suited_recipe(options, ring, budget)
     images, ntd = bodies.on_disk(recipe.count)
-    level = () if noise is None else (noise,)
-    budget.name_run((recipe, ring and instrument_to_json(ring), options.any_ring, *level), images)
+    unusual = (noise,) * (noise is not None) + ("directed",) * options.directed
+    budget.name_run((recipe, ring and instrument_to_json(ring), options.any_ring, *unusual), images)
     grid = PolarGrid(angles=recipe.angles, rings=recipe.rings, radius=support_radius(images))
     solved = PolarBodies.of(bodies, images, ntd, grid, recipe.cells)
     return fit_polar(
-        solved, recipe, budget, instrument=ring, any_ring=options.any_ring, noise=noise
+        solved,
+        recipe,
+        budget,
+        instrument=ring,
+        any_ring=options.any_ring,
+        directed=options.directed,
+        noise=noise,
     )

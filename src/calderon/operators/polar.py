@@ -21,6 +21,7 @@ class PolarShape:
         n_modes: Frequencies 0 … n_modes - 1 are kept, on a grid of 2·n_modes angles.
         upsampling: Output angles for each hidden angle.
         rings: Output radii.
+        directed: Whether each angle has an offset of its own, so that it can favour a direction.
     """
 
     in_channels: int
@@ -31,6 +32,7 @@ class PolarShape:
     n_modes: int = 24
     upsampling: int = 2
     rings: int = 40
+    directed: bool = False
 
 
 def fourier_synthesis(n_modes: int) -> Tensor:
@@ -70,7 +72,8 @@ class _Layer(nn.Module):
 class PolarOperator(nn.Module):
     """A Fourier neural operator over the angle, whose channels decode to radial profiles.
 
-    Turning the input by a whole number of hidden angles turns the output exactly.
+    Unless it is `directed`, turning the input by a whole number of hidden angles turns the output
+    exactly.
     """
 
     def __init__(self, shape: PolarShape) -> None:
@@ -87,6 +90,9 @@ class PolarOperator(nn.Module):
         self.layers = nn.ModuleList(_Layer(width, shape.n_modes) for _ in range(shape.depth))
         self.norm = nn.LayerNorm(width)
         self.head = nn.Linear(width, shape.upsampling * shape.rings * shape.out_channels)
+        if shape.directed:
+            smooth = 1 / (1 + torch.arange(shape.n_modes).repeat(2)[:, None])
+            self.bearing = nn.Parameter(torch.randn(2 * shape.n_modes, width) * smooth)
 
     def forward(self, spectrum: Tensor, context: Tensor) -> Tensor:
         """Apply the operator.
@@ -103,6 +109,8 @@ class PolarOperator(nn.Module):
         by_mode = torch.bmm(grouped, self.lift_by_mode).add_(grouped @ self.lift)
         lifted = by_mode.unflatten(1, (2, batch)).transpose(0, 1).reshape(angles, -1)
         x = (self.synthesis @ lifted).view(angles, batch, -1)
+        if self.shape.directed:
+            x = x + (self.synthesis @ self.bearing)[:, None]
         rows = (x + self.context(context.transpose(0, 1))).reshape(angles * batch, -1)
         for layer in self.layers:
             rows = layer.forward(rows, self.synthesis, self.analysis)
