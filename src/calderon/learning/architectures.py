@@ -90,16 +90,19 @@ class Fno(Operator):
 
 
 @dataclass(frozen=True, kw_only=True)
-class HalfPrecise(Architecture):
-    """One that can be trained in half precision."""
+class General(Architecture):
+    """One for any usual ring. A trained one can be trained further."""
 
+    start: Any = option(
+        None, "A tank or chest model to train further, at half the usual rate: its name or file."
+    )
     bfloat16: bool = option(
         False, "Train in half precision: twice as fast where the processor has it."
     )
 
 
 @dataclass(frozen=True, kw_only=True)
-class Chest(HalfPrecise):
+class Chest(General):
     """The model of chests under any usual belt, which draws solid bodies of its own."""
 
     own_prior: ClassVar = "solid chests"
@@ -107,7 +110,7 @@ class Chest(HalfPrecise):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Tank(HalfPrecise):
+class Tank(General):
     """The ring operator, for tanks with any ring of 8 to 32 electrodes."""
 
     batch: int | None = option(None, "Bodies in a step.")

@@ -7,7 +7,8 @@ beyond them. A model that paints two lungs therefore does badly on this prior.
 import numpy as np
 
 from calderon.geometry.section import from_disk, pixel_centres
-from calderon.priors.chests import Chest, smooth_fields, within
+from calderon.priors.chests import Chest, within
+from calderon.priors.fields import smooth_fields
 
 KINDS = {"breath": 0.56, "breath and spot": 0.07, "pulse": 0.05, "spots": 0.22, "field": 0.1}
 """Each kind of change, with its share."""

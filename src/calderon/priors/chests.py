@@ -10,20 +10,11 @@ import numpy as np
 
 from calderon.geometry import polygon
 from calderon.geometry.section import disk_mesh, from_disk, pixel_centres, skin_of
+from calderon.priors.fields import smooth_fields
 from calderon.runtime.chance import log_uniform
 
 _TURNED, _FLAT, _EMPTY = 0.1, 0.07, 0.05
 """The shares of chests whose belt starts off the front, that are a slab, or have no organs."""
-
-
-def smooth_fields(
-    rng: np.random.Generator, points: np.ndarray, count: int, length: float
-) -> np.ndarray:
-    """Normal fields (count, points) of variance 1, whose features are about `length` across."""
-    numbers = rng.normal(0, 1 / length, (2, 24)).astype(np.float32)
-    phases = np.c_[points.real, points.imag].astype(np.float32) @ numbers
-    waves = np.c_[np.cos(phases), np.sin(phases)] / np.float32(24**0.5)
-    return rng.standard_normal((count, 48), np.float32) @ waves.T
 
 
 def within(margin: np.ndarray, softness: float | np.ndarray = 0.02) -> np.ndarray:
@@ -107,7 +98,8 @@ def _outline(rng: np.random.Generator) -> tuple[np.ndarray, float, float]:
     """An outline that fills the box; the body's depth over its width; and its keel."""
     aspect = log_uniform(rng, 0.54, 1.55)
     keel = rng.uniform(-0.14, 0.16) + rng.uniform(0, 0.6) * max(aspect - 0.8, 0)
-    dents = _dents(rng, rng.uniform(0.005, 0.05))
+    # Shoulders and hollow flanks make an animal's deep chest less regular than a human's.
+    dents = _dents(rng, rng.uniform(0.005, 0.06 + 0.06 * (aspect > 0.8)))
     outline = Oval(power=rng.uniform(1.85, 3), keel=keel, dents=dents).outline()
     # The spine is a groove in some backs and a ridge in others.
     outline *= 1 + rng.normal(0, 0.03) * np.exp(-((outline.real / 0.25) ** 2)) * (outline.imag < 0)

@@ -44,6 +44,16 @@ def gaussian_field(rng: np.random.Generator, pixels: int, tau: float, alpha: flo
     return waves @ coefficients @ waves.T
 
 
+def smooth_fields(
+    rng: np.random.Generator, points: np.ndarray, count: int, length: float
+) -> np.ndarray:
+    """Normal fields (count, points) of variance 1, whose features are about `length` across."""
+    numbers = rng.normal(0, 1 / length, (2, 24)).astype(np.float32)
+    phases = np.c_[points.real, points.imag].astype(np.float32) @ numbers
+    waves = np.c_[np.cos(phases), np.sin(phases)] / np.float32(24**0.5)
+    return rng.standard_normal((count, 48), np.float32) @ waves.T
+
+
 def cutoff(radii: np.ndarray, inner: float, outer: float, steepness: float) -> np.ndarray:
     """1 within the radius `inner`, falling smoothly to 0 at `outer`; equation C.8."""
     radii = np.clip(radii.astype(np.float32, copy=False), inner + 1e-6, outer - 1e-6)

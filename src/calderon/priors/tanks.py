@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from calderon.geometry.grids import PIXELS, pixel_points, pixel_radii
-from calderon.priors.fields import gaussian_field
+from calderon.priors.fields import gaussian_field, smooth_fields
 from calderon.priors.outlines import apart, circle, paint, random_outline
 from calderon.runtime.chance import log_uniform
 
@@ -152,13 +152,28 @@ def _regions(rng: np.random.Generator, image: np.ndarray) -> None:
     image[:] = inside * np.where(second > 0, *values)
 
 
+def _mosaic(rng: np.random.Generator, image: np.ndarray) -> None:
+    """Cells round random seeds, which may leave no water at all."""
+    count, points = int(log_uniform(rng, 3, 24)), pixel_points(len(image)).astype(np.complex64)
+    seeds = np.sqrt(rng.random(count)) * np.exp(2j * np.pi * rng.random(count))
+    values = rng.normal(0, rng.uniform(0.3, 1.2), count)
+    if rng.random() < 0.4:  # Of two materials.
+        values = rng.choice([_moderate(rng, 1.5), _moderate(rng, 1.5)], count)
+    values *= rng.random(count) > rng.choice([0, 0.3])
+    image[:] = values[np.abs(points[..., None] - seeds.astype(np.complex64)).argmin(-1)]
+
+
 def _none(rng: np.random.Generator, image: np.ndarray) -> None:
     """The water alone."""
 
 
 def _uneven_water(rng: np.random.Generator, pixels: int) -> np.ndarray:
-    """A field of about unit size: a random one, or a few plumes."""
-    if rng.random() < 0.6:
+    """A field of about unit size: a wavy one, one with features of every size, or a few plumes."""
+    kind = rng.random()
+    if kind < 0.3:
+        points = pixel_points(pixels).ravel()
+        return smooth_fields(rng, points, 1, log_uniform(rng, 0.14, 0.5)).reshape(pixels, pixels)
+    if kind < 0.72:
         field = gaussian_field(rng, pixels, log_uniform(rng, 2, 20), rng.uniform(3.5, 6))
         return field / field.std()
     points, field = pixel_points(pixels), np.zeros((pixels, pixels), np.float32)
@@ -170,8 +185,8 @@ def _uneven_water(rng: np.random.Generator, pixels: int) -> np.ndarray:
     return field
 
 
-_KINDS = _few, _many, _large, _organs, _layers, _lining, _regions, _none
-_SHARES = 0.41, 0.11, 0.12, 0.05, 0.09, 0.04, 0.08, 0.1
+_KINDS = _few, _many, _large, _organs, _layers, _lining, _regions, _mosaic, _none
+_SHARES = 0.38, 0.1, 0.1, 0.055, 0.065, 0.05, 0.06, 0.07, 0.12
 
 
 def tank_scene(rng: np.random.Generator, pixels: int = PIXELS) -> Scene:
@@ -200,7 +215,7 @@ def fixtures(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
 
 
 def tank(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
-    """Few, many or nested objects, layers, linings, irregular regions and smooth fields.
+    """Few, many or nested objects, layers, linings, irregular regions, mosaics and smooth fields.
 
     All of them may reach the wall. Contrasts run from 1% to a thousandfold.
     """

@@ -8,7 +8,8 @@ import numpy as np
 from calderon.forward.chest import SolidChest, layer_levels, slab_weights
 from calderon.geometry.section import RIM, SIDE, triangle_means
 from calderon.priors.breaths import random_changes
-from calderon.priors.chests import random_chest, smooth_fields
+from calderon.priors.chests import random_chest
+from calderon.priors.fields import smooth_fields
 from calderon.runtime.chance import generator
 from calderon.runtime.progress import Progress
 from calderon.runtime.threads import spread

@@ -15,7 +15,7 @@ BATCH = 768
 _RUN = 8  # Changes of a recording that stay together, and share the work on its reference.
 _BEFORE = np.hstack([place[:, None] <= np.arange(SIDE) for place in np.divmod(DRAWN, SIDE)])
 _WEIGHTS = {"pattern": 0.7, "error": 0.3, "rows": 4, "columns": 1.5, "interval": 1.0}
-_WEIGHTS |= {"skin": 2, "height": 0.03, "tissues": 0.1}
+_WEIGHTS |= {"skin": 5, "height": 0.03, "tissues": 0.1}
 
 
 def _encoded(recorder: Recorder, rng: np.random.Generator) -> dict[str, np.ndarray]:

@@ -1,6 +1,7 @@
 """Training the chest model: solve chests, find their modes, and fit the network."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,6 +18,7 @@ from calderon.learning.chest.modes import fit_modes
 from calderon.learning.chest.recordings import Recorder
 from calderon.learning.loop import Schedule
 from calderon.learning.optimizer import Muon
+from calderon.learning.start import RATE_SHARE, starting_model
 
 _MINUTES, _CHESTS_A_SECOND = 5, 7
 _LEAST_CHESTS, _MOST_CHESTS = 16, 30_000  # Each takes 0.3 MB of memory.
@@ -40,11 +42,12 @@ class ChestSchedule(Schedule):
 
 @dataclass(frozen=True, kw_only=True)
 class ChestRecipe:
-    """Everything that decides a run."""
+    """Everything that decides a run. `start` is the record of an earlier one."""
 
     schedule: ChestSchedule
     shape: Shape
     seed: int
+    start: dict[str, Any] | None = None
 
 
 def train(options: Chest, bodies: Bodies, budget: Budget) -> ChestModel:
@@ -52,10 +55,14 @@ def train(options: Chest, bodies: Bodies, budget: Budget) -> ChestModel:
     seconds, seed = budget.seconds(_MINUTES), budget.seed
     schedule = ChestSchedule(steps=budget.steps, seconds=seconds, bfloat16=options.bfloat16)
     recipe = ChestRecipe(schedule=schedule, shape=Shape(), seed=seed)
+    if start := starting_model(options.start, ChestModel):
+        schedule = replace(schedule, rate=RATE_SHARE * schedule.rate)
+        recipe = replace(recipe, schedule=schedule, shape=start.network.shape, start=start.training)
     wanted = min(max(budget.steps or _CHESTS_A_SECOND * seconds, _LEAST_CHESTS), _MOST_CHESTS)
     count = setting("a count of", options.count, wanted, _LEAST_CHESTS, _MOST_CHESTS)
     chests = solve_chests(count, seed, bodies.progress)
-    modes, network = fit_modes(chests, recipe.shape), seeded(lambda: ChestNetwork(Shape()), seed)
+    modes = start.modes if start else fit_modes(chests, recipe.shape)
+    network = start.network if start else seeded(lambda: ChestNetwork(recipe.shape), seed)
     budget.name_run((recipe,), chests.images)
     loss = Loss(network, Recorder(chests, modes), count, seed, options.bfloat16)
     record = budget.spend(network, loss, recipe, count)

@@ -16,6 +16,7 @@ from calderon.quality.values import is_redundant, trusted_values
 from calderon.runtime.chance import log_uniform, log_uniforms
 
 _STEADY_SHARE = 0.55  # Of frames whose water is exactly as in the reference.
+_CROSSTALK_SHARE = 0.1  # Of rigs.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -97,6 +98,11 @@ class Rig:
             values += np.outer(tilts, transfers.expansion(protocol) @ far / ring.norms)
         values *= np.exp(-drift)[:, None]
         lasting = typical * coupling(0.01)[0]
+        if protocol.paired and rng.random() < _CROSSTALK_SHARE:
+            # It adds the same to every value, and changes when the cables are moved.
+            crosstalk = typical * log_uniform(rng, 0.03, 0.5) * np.sign(empty.sum())
+            lasting += crosstalk * rng.uniform(-0.4, 1)
+            values += crosstalk * rng.normal(0, log_uniforms(rng, 0.002, 0.5, count))[:, None]
         if self.leak is not None:
             lasting += self.leak * (errors(0.001, len(currents))[0, drive] + errors(0.005, 1)[0])
             direction = self.leak + errors(0.1, len(meters))[:, meter]

@@ -1,6 +1,7 @@
 """From a prior of tanks to a trained ring operator."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import torch
@@ -21,19 +22,21 @@ from calderon.learning.bodies import Bodies
 from calderon.learning.budget import Budget
 from calderon.learning.loop import Schedule
 from calderon.learning.ranks import share, share_weight
+from calderon.learning.start import RATE_SHARE, starting_model
 from calderon.learning.tanks.bodies import TankBodies, scenes_of
 from calderon.learning.tanks.examples import TankBatch, TankExamples
 from calderon.operators.ring import RingOperator
 from calderon.runtime.errors import InputError
 
 _MINUTES, _STEPS_A_SECOND = 5, 10
+_RATE = 4e-3
 _STRIDE = 3  # Each step scores every third ring of the grid.
 _HELD = 1.5  # Errors of log γ count in full up to this contrast.
 
 
 @dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """Everything that decides a run, beside its bodies."""
+    """Everything that decides a run, beside its bodies. `start` is the record of an earlier one."""
 
     schedule: Schedule
     seed: int
@@ -42,19 +45,27 @@ class Recipe:
     width: int
     depth: int
     bfloat16: bool
+    start: dict[str, Any] | None
 
 
-def suited_recipe(options: Tank, budget: Budget) -> Recipe:
+def suited_recipe(options: Tank, budget: Budget, start: TankModel | None) -> Recipe:
     seconds = budget.seconds(_MINUTES)
     steps = budget.steps or int(seconds * _STEPS_A_SECOND)
+    rate, width, depth = _RATE, 128 if steps > 10_000 else 64, 5
+    if start:
+        if options.width or options.depth:
+            raise InputError("A model that is trained further keeps its size. Leave the size out.")
+        shape = start.network.shape
+        rate, width, depth = RATE_SHARE * rate, shape.hidden_channels, shape.depth
     return Recipe(
-        schedule=Schedule(steps=budget.steps, seconds=seconds, rate=4e-3, decay=0.04),
+        schedule=Schedule(steps=budget.steps, seconds=seconds, rate=rate, decay=0.04),
         seed=budget.seed,
         count=setting("a count of", options.count, np.clip(5 * steps, 64, 400_000), 1, MAX_BODIES),
         batch=setting("a batch of", options.batch, 96, 4, 4096),
-        width=setting("a width of", options.width, 128 if steps > 10_000 else 64, 4, 1024),
-        depth=setting("a depth of", options.depth, 5, 1, 64),
+        width=setting("a width of", options.width, width, 4, 1024),
+        depth=setting("a depth of", options.depth, depth, 1, 64),
         bfloat16=options.bfloat16,
+        start=start.training if start else None,
     )
 
 
@@ -99,10 +110,13 @@ def tank_losses(belief: Belief, batch: TankBatch, own: slice, areas: Tensor) -> 
     return torch.stack(terms).mean(1)
 
 
-def fit_tank(bodies: TankBodies, recipe: Recipe, budget: Budget) -> TankModel:
+def fit_tank(
+    bodies: TankBodies, recipe: Recipe, budget: Budget, start: TankModel | None
+) -> TankModel:
     """Train on bodies that are already simulated."""
     shape = ring_shape(recipe.width, recipe.depth)
-    model = TankModel(network=seeded(lambda: RingOperator(shape), recipe.seed).to(budget.device))
+    network = start.network if start else seeded(lambda: RingOperator(shape), recipe.seed)
+    model = TankModel(network=network.to(budget.device))
     examples = TankExamples(bodies, batch=recipe.batch, seed=recipe.seed)
 
     def loss(step: int) -> Tensor:
@@ -123,7 +137,8 @@ def train(options: Tank, bodies: Bodies, budget: Budget) -> TankModel:
             f"A tank model serves all {TankModel.rings.name}, and draws flat images. "
             "Leave out the instrument and the dimension."
         )
-    recipe = suited_recipe(options, budget)
+    start = starting_model(options.start, TankModel)
+    recipe = suited_recipe(options, budget, start)
     scenes = scenes_of(bodies, recipe.count)
     budget.name_run((recipe,), scenes)
-    return fit_tank(TankBodies.of(bodies, scenes, GRID), recipe, budget)
+    return fit_tank(TankBodies.of(bodies, scenes, GRID), recipe, budget, start)

@@ -21,7 +21,7 @@ from calderon.inverse.learned.chest.network import DRAWN, ChestNetwork
 from calderon.inverse.learned.chest.painter import Painter
 from calderon.inverse.methods import Learned
 from calderon.inverse.reconstructor import Reconstructor
-from calderon.priors.chests import smooth_fields
+from calderon.priors.fields import smooth_fields
 from calderon.quality.values import LEAST_VALUES, TooFewValuesError
 from calderon.runtime.chance import generator
 
