@@ -161,13 +161,10 @@ def test_an_empty_tank_shows_no_object(shared, frame, reference):
 
 def test_the_labelled_csv_tank(shared):
     image = calderon.reconstruct(shared / "csv/2026-03-14-21-36-16_1_10.00_55uA_1000Hz.csv")
-    strong = np.abs(np.log1p(image.change[0])) > 1
     for kind, electrode in (2, 1), (1, 5):
-        assert centres(image.labels[0] * strong, kind) == pytest.approx(
+        assert centres(image.labels[0], kind) == pytest.approx(
             [towards(image, electrode, 0.5)], abs=0.17
         )
-    # A faint false object near the middle is drawn too, but is nowhere sure.
-    assert (image.upper[0] >= image.baseline[0])[~strong].all()
 
 
 def test_the_golf_ball_in_a_tall_pail(shared):

@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import calderon
 from calderon.data.read import read
 from calderon.geometry.builtin import BUILTIN
 from calderon.quality.likeness import Template
@@ -188,3 +189,13 @@ def test_the_number_of_values_gives_the_ring(load, size, count):
 def test_what_is_ambiguous_or_broken_names_its_cause(load, content, cause):
     with pytest.raises(InputError, match=cause):
         load(content)
+
+
+@pytest.mark.parametrize("crosstalk", [0, 1j, -2j])
+def test_crosstalk_does_not_turn_a_complex_frame(rig, crosstalk):
+    frame = (rig.full + crosstalk * np.abs(rig.full).min()) * np.exp(0.6j)
+    np.save("frame.npy", frame[None])
+
+    data = calderon.read("frame.npy", instrument=rig.toml)
+
+    assert data.voltages[:][0] == pytest.approx(rig.full, rel=0.01, abs=0.03 * abs(rig.full).min())

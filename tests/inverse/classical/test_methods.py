@@ -279,3 +279,16 @@ def test_the_neonate_breathes_in_one_step(shared, method):
     across = (image.change[breaths].mean(0) - image.change[breaths - 9].mean(0))[24:40].mean(0)
     right, middle, left = across[:28].min(), across[30:44].max(), across[44:].min()
     assert right < left < 0.3 * right < middle
+
+
+def test_a_rare_large_change_is_iterated_in_a_long_recording():
+    lone = tank(high=10.0, low=0.1)
+    frames = lone.reference * np.random.default_rng(0).normal(1, 1e-3, (1200, len(lone.reference)))
+    frames[7] = lone.voltages[0]
+
+    among = prepared(replace(lone, voltages=frames), "tv")(frames[6:9])
+
+    assert among.conductivity[1] == pytest.approx(
+        prepared(lone, "tv")(lone.voltages).conductivity[0], rel=0.02
+    )
+    assert np.abs(among.change[[0, 2]]).max() < 0.05

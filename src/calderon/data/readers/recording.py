@@ -20,11 +20,17 @@ def finite(block: np.ndarray) -> np.ndarray:
 
 
 def _common_phases(block: np.ndarray) -> np.ndarray:
-    """The direction within ±90° that each frame's values lie along, whatever their signs."""
-    # Capped weights keep a few wild values from setting it.
-    sizes = np.nan_to_num(np.abs(block))
-    weights = np.minimum(sizes, np.median(sizes, axis=1, keepdims=True) + sizes.max() * 1e-9)
-    return np.angle(np.nansum(weights * np.exp(2j * np.angle(block)), axis=1, keepdims=True)) / 2
+    """The direction within ±90° of the line that each frame's values lie on.
+
+    Crosstalk adds the same to every value, so the line may miss zero.
+    """
+    # These weights keep a few wild values from setting it.
+    sizes, values = np.nan_to_num(np.abs(block)), np.nan_to_num(block)
+    scale = np.median(sizes, axis=1, keepdims=True) + sizes.max(1, keepdims=True) * 1e-9 + 1e-30
+    weights, values = (sizes > 0) / (1 + np.square(sizes / scale)), values / scale
+    total, first, second = ((weights * values**n).sum(1, keepdims=True) for n in range(3))
+    # Zero counts as a few values, since values that are all alike show no line.
+    return np.angle(second - first**2 / (1.05 * total + 1e-30)) / 2
 
 
 def in_phase(frames: Frames) -> Frames:

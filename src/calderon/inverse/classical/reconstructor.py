@@ -27,15 +27,14 @@ from calderon.inverse.grid import Grid
 from calderon.inverse.methods import Classical, GaussNewton, Learned, TotalVariation
 from calderon.inverse.reconstructor import Reconstructor, prepared
 from calderon.runtime.errors import InputError
-from calderon.runtime.threads import batches
 from calderon.simulation.conductivities import given_images
 
 FEW_FRAMES = 16
 """So many frames are always iterated, and are all looked at before the first is imaged."""
-_MANY_FRAMES = 1000
 
 # These were set by judgement, on simulated tanks and the KIT4 and RPI recordings.
-_EXPLAINED, _SMALL = 1.25, 0.25  # A misfit, and a log contrast, that need no second step.
+_CLOSE, _SMALL = 0.5, 0.25  # A misfit, and a log contrast, that need no second step.
+_EXPLAINED = 1.25  # The misfit up to which a start is kept whole.
 _TRUSTED_START = 0.6, 0.98  # From this support a start begins to count, and from this wholly.
 _FAINTEST_ABSOLUTE = 0.1  # Without a reference, a real tank's own errors reach this.
 _RINGING, _SHARP_RINGING = 0.37, 0.3  # Of the strongest object, under each kind of penalty.
@@ -158,31 +157,35 @@ class ClassicalReconstructor(MeshReconstructor):
         self._probes = self._problem.strongest_group(probes, screened=self._screens)
         self.takes_phase = np.iscomplexobj(probes)
         self._is_linear = not self._starts and (
-            not isinstance(method, GaussNewton)
-            or method.iterations == 1
-            or (not method.iterations and self._one_step_will_do(count))
+            not isinstance(method, GaussNewton) or method.iterations == 1
         )
-        if self._is_linear:
-            self._linear(*self._probes[:2])  # Prepared now, so that threads share it.
-        self.batch = 32 if self._is_linear else 1
+        self._tries_one_step = self._is_linear or (
+            not self._starts and not method.iterations and count > FEW_FRAMES
+        )
+        self.batch = 1
+        # This also prepares the matrix, so that threads share it.
+        if self._tries_one_step and not self._one_step(*self._probes)[-1].any():
+            self.batch = 32
+        if self._tries_one_step and not self._is_linear:
+            self.notes = (
+                "Each frame takes one linear step, and more where that does not explain it. "
+                "Ask for one iteration to image a long recording quickly.",
+            )
 
     @cached_property
     def _linear(self) -> LinearSolver:
         return LinearSolver(self._objective, *self._probes, recording=self._recording)
 
-    def _one_step_will_do(self, count: int) -> bool:
-        if count <= FEW_FRAMES:
-            return False
-        estimate = self._linear(*self._probes[:2])
-        misfit, _ = estimate.evidence.misfit(*self._probes[1:], self._simulated(estimate))
-        if misfit.max() < _EXPLAINED or np.abs(estimate.fields).max() < _SMALL:
-            self.notes = ("The changes are small, so each frame takes one linear step.",)
-        elif count > _MANY_FRAMES:
-            self.notes = (
-                "There are many frames, so each takes one linear step, though the changes are "
-                "large. Ask for more iterations to get their contrasts right.",
-            )
-        return bool(self.notes)
+    def _one_step(
+        self, whitening: Whitening, departures: np.ndarray, noise: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """Fields, misfits and variances of noise; and which frames need more steps."""
+        estimate = self._linear(whitening, departures)
+        large = (np.abs(estimate.fields).max((0, 2)) >= _SMALL) & (not self._is_linear)
+        simulated = self._simulated(estimate) if self._method.check or large.any() else None
+        misfit, variance = estimate.evidence.misfit(departures, noise, simulated)
+        shown = np.where(self._method.check, misfit, np.nan)
+        return estimate.fields, shown, variance, large & (misfit >= _CLOSE)
 
     def _simulated(self, estimate: Estimate) -> np.ndarray:
         """The departures from the reference that an estimate causes."""
@@ -236,7 +239,7 @@ class ClassicalReconstructor(MeshReconstructor):
             conductivity: that of the correction, which is zero outside the body.
         """
         problem, painter, count = self._problem, self._painter, len(frames)
-        levelled, linear = problem.levelled(frames), self._is_linear and start is None
+        levelled = problem.levelled(frames)
         starts = None if start is None else painter.log_contrasts(start)
         if starts is not None and self._body is not None:
             starts -= self._body
@@ -244,12 +247,14 @@ class ClassicalReconstructor(MeshReconstructor):
         fields, deviations = np.full(shape, np.nan, np.float32), np.full(shape[1:], np.nan, "f")
         misfit, noise = np.full((2, count), np.nan)
         for numbers, whitening, *group in problem.groups(levelled.values, screened=self._screens):
-            for part in batches(len(numbers), len(numbers) if linear else 1):
-                own, given = numbers[part], (group[0][:, part], group[1][:, part])
+            unsettled = np.ones(len(numbers), bool)
+            if self._tries_one_step and start is None:
+                found = self._one_step(whitening, *group)
+                fields[:, numbers], misfit[numbers], noise[numbers], unsettled = found
+            for at in np.flatnonzero(unsettled):
+                own, given = [numbers[at]], (group[0][:, [at]], group[1][:, [at]])
                 if starts is not None:
                     estimate, deviations[own] = self._from_start(starts[own[0]], whitening, *given)
-                elif linear:
-                    estimate = self._linear(whitening, given[0])
                 else:
                     iteration = Iteration(self._objective, whitening, *given)
                     estimate = iteration.run(self._method.iterations or MOST_STEPS)
