@@ -6,6 +6,7 @@ import pytest
 
 import calderon
 from calderon.data.read import read
+from calderon.data.readers.recording import in_phase
 from calderon.geometry.builtin import BUILTIN
 from calderon.quality.likeness import Template
 from calderon.runtime.errors import InputError
@@ -199,3 +200,8 @@ def test_crosstalk_does_not_turn_a_complex_frame(rig, crosstalk):
     data = calderon.read("frame.npy", instrument=rig.toml)
 
     assert data.voltages[:][0] == pytest.approx(rig.full, rel=0.01, abs=0.03 * abs(rig.full).min())
+
+
+def test_values_that_are_alike_keep_their_mean_phase():
+    scatter = np.exp(1j * np.random.default_rng(0).normal(0, 0.1, (1, 208)))
+    assert in_phase(scatter * np.exp(0.6j))[:] == pytest.approx(scatter, abs=0.05)

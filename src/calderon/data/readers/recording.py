@@ -24,13 +24,17 @@ def _common_phases(block: np.ndarray) -> np.ndarray:
 
     Crosstalk adds the same to every value, so the line may miss zero.
     """
-    # These weights keep a few wild values from setting it.
-    sizes, values = np.nan_to_num(np.abs(block)), np.nan_to_num(block)
+    sizes = np.nan_to_num(np.abs(block))
     scale = np.median(sizes, axis=1, keepdims=True) + sizes.max(1, keepdims=True) * 1e-9 + 1e-30
-    weights, values = (sizes > 0) / (1 + np.square(sizes / scale)), values / scale
-    total, first, second = ((weights * values**n).sum(1, keepdims=True) for n in range(3))
-    # Zero counts as a few values, since values that are all alike show no line.
-    return np.angle(second - first**2 / (1.05 * total + 1e-30)) / 2
+    # These weights keep a few wild values from setting it.
+    weights, values = (sizes > 0) / (1 + np.square(sizes / scale)), np.nan_to_num(block) / scale
+    weights /= weights.sum(1, keepdims=True) + 1e-30
+    mean, square, power = (
+        np.vecdot(weights, own)[:, None] for own in (values, values**2, np.abs(values) ** 2)
+    )
+    # Values that are all alike show no line of their own. Theirs is the one through zero.
+    alike = (np.abs(mean) ** 2 / (power + 1e-30)) ** 16
+    return np.angle(square - (1 - alike) * mean**2) / 2
 
 
 def in_phase(frames: Frames) -> Frames:
