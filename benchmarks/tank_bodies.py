@@ -230,9 +230,39 @@ def leaning_rod(rng):
     return painted((inside, -np.log(100))), water
 
 
+def strata(rng):
+    up, wave, value = direction(rng), rng.uniform(5, 9), rng.uniform(0.4, 1.5) * rng.choice([-1, 1])
+    return painted((lambda point, height: np.cos(wave * (point / up).real + 1) > 0, value)), water
+
+
+def cross(rng):
+    centre, heading, value = places(rng, [0.55])[0], direction(rng), contrast(rng)
+    return painted(*[(box(centre, 0.52, 0.11, heading * arm), value) for arm in (1, 1j)]), water
+
+
+def pipe(rng):
+    """A closed wall, with water inside it."""
+    radius = rng.uniform(0.35, 0.6)
+    centre = places(rng, [radius])[0]
+    return painted((disk(centre, radius), contrast(rng)), (disk(centre, radius - 0.12), 0)), water
+
+
+def graded(rng):
+    """An object whose contrast fades from one side to the other."""
+    radius, heading, value = rng.uniform(0.35, 0.6), direction(rng), contrast(rng) / 2
+    centre = places(rng, [radius])[0]
+
+    def body(point, height):
+        local = (point - centre) / (radius * heading)
+        return value * (np.abs(local) < 1) * (0.55 + 0.45 * local.real)
+
+    return body, water
+
+
 USUAL = objects, at_the_wall, many, nested, layer, smooth, rods, ball
 FURTHER = faint, large, lining, drifted, beside_a_fixture, in_uneven_water
-UNFORESEEN = chequered, sectors, spiral, baffles, ripples, leaning_rod
+FURTHER += chequered, sectors, ripples  # Much like the prior's mosaics and wavy water.
+UNFORESEEN = spiral, baffles, leaning_rod, strata, cross, pipe, graded
 """No prior has these. Keep it so: they measure what happens to a body that nobody expected."""
 
 KINDS = USUAL + FURTHER + UNFORESEEN
