@@ -33,7 +33,7 @@ def _common_phases(block: np.ndarray) -> np.ndarray:
         np.vecdot(weights, own)[:, None] for own in (values, values**2, np.abs(values) ** 2)
     )
     # Values that are all alike show no line of their own. Theirs is the one through zero.
-    alike = (np.abs(mean) ** 2 / (power + 1e-30)) ** 16
+    alike = (np.abs(mean) ** 2 / (power + 1e-30)) ** 32
     return np.angle(square - (1 - alike) * mean**2) / 2
 
 
