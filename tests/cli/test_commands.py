@@ -89,7 +89,9 @@ def test_simulate_train_evaluate_reconstruct(run):
     )
     scores = json.loads(run("evaluate --model mine --data data.h5 --noise 0.01 --json"))
     assert scores["samples"] == 40 and scores["relative_l1"] < scores["relative_l1_disk"] < 0.05
-    assert "40 frames, model mine" in run("reconstruct data.h5 --model mine -o images.npz")
+    assert "40 frames, drawn by the model mine" in run(
+        "reconstruct data.h5 --model mine -o images.npz"
+    )
     with np.load("images.npz") as images:
         assert images["conductivity"].shape == (40, 256, 256)
 

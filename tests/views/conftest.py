@@ -1,22 +1,9 @@
-import json
-import os
-import select
-import shutil
-import subprocess
-import time
-from contextlib import closing
-
 import numpy as np
 import pytest
 
 from calderon.data.image import Image
 from calderon.data.instruments import load_instrument
 from calderon.geometry.canvas import Canvas
-
-CHROMIUM_FLAGS = (
-    "--headless --disable-gpu --disable-quic --no-first-run --disable-sync "
-    "--disable-background-networking --disable-component-update --remote-debugging-pipe"
-)
 
 
 def _ellipse(pixels):
@@ -87,100 +74,3 @@ def made_up():
         )
 
     return make
-
-
-class Browser:
-    """Chromium, driven through its debugging protocol on a pair of pipes."""
-
-    def __init__(self, program, profile):
-        (commands, self._commands), (answers, replies) = os.pipe(), os.pipe()
-        flags = CHROMIUM_FLAGS.split() + ["--no-sandbox"] * (os.geteuid() == 0)
-        # Chromium wants the pipes as descriptors 3 and 4.
-        shell = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh"]
-        line = [*shell, program, *flags, f"--user-data-dir={profile}"]
-        self._process = subprocess.Popen(line, stdin=commands, stdout=replies)
-        os.close(commands), os.close(replies)
-        self._answers, self._unread, self._session, self.events = answers, b"", {}, []
-        target = self.call("Target.createTarget", url="about:blank")
-        self._session = self.call("Target.attachToTarget", flatten=True, **target)
-        for domain in "Page", "Network", "Runtime", "Log":
-            self.call(f"{domain}.enable")
-
-    def _receive(self):
-        while b"\0" not in self._unread:
-            ready = select.select([self._answers], [], [], 60)[0]
-            chunk = ready and os.read(self._answers, 2**20)
-            assert chunk, "Chromium does not answer"
-            self._unread += chunk
-        message, _, self._unread = self._unread.partition(b"\0")
-        return json.loads(message)
-
-    def call(self, method, **parameters):
-        message = {"id": 1, "method": method, "params": parameters, **self._session}
-        os.write(self._commands, json.dumps(message).encode() + b"\0")
-        while "id" not in (answer := self._receive()):
-            self.events.append(answer)
-        assert "result" in answer, answer
-        return answer["result"]
-
-    def __call__(self, script):
-        answer = self.call(
-            "Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True
-        )
-        assert "exceptionDetails" not in answer, answer
-        return answer["result"].get("value")
-
-    def open(self, path, width=1200):
-        self.events.clear()
-        screen = {"width": width, "height": 900, "deviceScaleFactor": 1, "mobile": width < 500}
-        self.call("Emulation.setDeviceMetricsOverride", **screen)
-        self.call("Page.navigate", url=path.as_uri())
-        for _ in range(600):
-            assert not self.complaints
-            if self("document.getElementById('reading')?.textContent"):
-                return
-            time.sleep(0.05)
-        pytest.fail("the page shows nothing")
-
-    @property
-    def complaints(self):
-        kinds = "Runtime.exceptionThrown", "Log.entryAdded", "Page.javascriptDialogOpening"
-        return [event for event in self.events if event["method"] in kinds]
-
-    @property
-    def requests(self):
-        sent = (e["params"] for e in self.events if e["method"] == "Network.requestWillBeSent")
-        return [url for one in sent if not (url := one["request"]["url"]).startswith("data:")]
-
-    def text(self, selector):
-        return self(f"document.querySelector({selector!r}).textContent")
-
-    def click(self, selector, across=0.5, down=0.5):
-        element = f"document.querySelector({selector!r})"
-        self(f"{element}.scrollIntoView({{block: 'center'}})")
-        box = self(f"{element}.getBoundingClientRect().toJSON()")
-        place = {"x": box["x"] + across * box["width"], "y": box["y"] + down * box["height"]}
-        for kind in "mousePressed", "mouseReleased":
-            self.call("Input.dispatchMouseEvent", type=kind, button="left", clickCount=1, **place)
-
-    def press(self, key):
-        code = {"Tab": 9, "Home": 36, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39}[key]
-        for kind in "rawKeyDown", "keyUp":
-            self.call("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code)
-
-    def close(self):
-        os.close(self._commands)  # Chromium ends with its pipe.
-        try:
-            self._process.wait(20)
-        finally:
-            self._process.kill()
-            os.close(self._answers)
-
-
-@pytest.fixture(scope="session")
-def browser(tmp_path_factory):
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser"])), None)
-    if not program or os.name != "posix":
-        pytest.skip("no Chromium is on PATH")
-    with closing(Browser(program, tmp_path_factory.mktemp("profile"))) as opened:
-        yield opened

@@ -5,7 +5,11 @@ from collections import Counter
 import numpy as np
 
 from calderon.data.image import Image
-from calderon.views.selection import POOR_MISFIT
+from calderon.runtime.words import counted
+from calderon.views.verdicts import POOR_MISFIT, blank_verdict, fit_verdict, maker
+
+_BLURRING = {"dbar", "greit", "one-step", "extension"}
+_BY_CHANCE = 0.05  # Up to this share of a prior's own frames is flagged as outside it.
 
 
 def aligned(rows: list[list[str]]) -> str:
@@ -32,23 +36,17 @@ class Summary:
 
     def __str__(self) -> str:
         misfits, noises, outside, blanks = np.concatenate(self._figures).T
-        frames = f"{len(misfits)} frame{'s' * (len(misfits) > 1)}"
-
-        def among(chosen: np.ndarray) -> str:
-            return f" in {int(chosen.sum())} of {frames}" * (len(misfits) > 1)
-
-        facts = [frames, f"model {', '.join(name for name, _ in self._models.most_common())}"]
+        frames = counted(len(misfits), "frame")
+        makers = " and ".join(maker(name) for name, _ in self._models.most_common())
+        facts = [frames, f"drawn by {makers}"]
         for figures, form in (noises, "noise {:.2%}"), (misfits, "misfit {:.2f}"):
             if np.isfinite(figures).any():
                 facts.append(form.format(np.nanmedian(figures)))
-        lines = [f"{', '.join(facts)}."]
-        if blank := int(blanks.sum()):
-            lines.append(f"Blank, with too few values left: {blank} of {frames}.")
-        if (poor := misfits > POOR_MISFIT).any():
-            blurred = self._models.keys() & {"dbar", "greit", "one-step", "extension"}
-            verdict = "the image does not explain the data"
-            verdict += ", as is usual for this method" * bool(blurred)
-            lines.append(f"The misfit is over {POOR_MISFIT}{among(poor)}: {verdict}.")
-        if outside.mean() > 0.05:  # A few of any prior's own frames are flagged by chance.
-            lines.append(f"The data is unlike what the model was trained on{among(outside)}.")
-        return "\n".join(lines)
+        fit = fit_verdict(misfits)
+        if (misfits > POOR_MISFIT).any() and self._models.keys() & _BLURRING:
+            fit += " That is usual for this method."
+        lines = [f"{', '.join(facts)}.", fit, blank_verdict(blanks)]
+        if outside.mean() > _BY_CHANCE:
+            among = f" in {int(outside.sum()):,} of {frames}" if len(outside) > 1 else ""
+            lines.append(f"The data is unlike what the model was trained on{among}.")
+        return "\n".join(filter(None, lines))

@@ -37,12 +37,16 @@ def _coarser(images: Image, side: int) -> Image:
 
 
 def _extent(shown: Image, count: int, original: Image) -> str:
-    """How much of the original images a page holds."""
+    """What a page leaves out of the original images; empty if it holds them whole."""
     now, before = (" × ".join(map(str, image.inside.shape[::-1])) for image in (shown, original))
     kept, made = (0 if i.samples is None else i.samples.shape[1] for i in (shown, original))
-    text = f"Frames on this page: {len(shown):,} of {count:,}. Pixels: {now} of {before}."
-    if made:
-        text += f" Draws: {kept} of {made}."
+    shares = (
+        (f"{len(shown):,}", f"{count:,}", "frames"),
+        (now, before, "pixels"),
+        (kept, made, "draws"),
+    )
+    cuts = [f"{part} of {whole} {noun}" for part, whole, noun in shares if part != whole]
+    text = f"To stay small, this page holds {' and '.join(cuts)}." if cuts else ""
     if len(shown) < count:
         text += " A pixel's curve misses the frames between; the curve of the mean takes in all."
     return text

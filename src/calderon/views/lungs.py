@@ -1,6 +1,5 @@
 """The picture and the page of a chest's ventilation."""
 
-import textwrap
 from pathlib import Path
 from string import Template
 
@@ -19,6 +18,7 @@ from calderon.views.pictures import png_of
 from calderon.views.scales import BLUE_RED, PURPLE_GREEN, Scale
 from calderon.views.sections import Section
 from calderon.views.selection import thinned
+from calderon.views.verdicts import maker
 
 _BLUE, _RED, _INK = "#2a71b2", "#bb2d35", "#222222"
 _MOST_IN_A_ROW = 4
@@ -92,7 +92,7 @@ def _draw_titration(axes: Axes, titration: Titration) -> None:
 def figure_of(found: Ventilation, figure: Figure | None = None) -> Figure:
     """See `Ventilation.plot`."""
     layout = Layout(figure)
-    layout.add_heading(f"Ventilation, by {textwrap.shorten(found.body.model[0], 60)}")
+    layout.add_heading(f"Ventilation, drawn by {maker(found.body.model[0])}")
     add_belt(layout, found.body)
     _add_images(layout, found)
     _draw_curves(layout.add_wide_axes(), found)

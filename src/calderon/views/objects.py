@@ -7,6 +7,7 @@ from scipy import ndimage
 
 from calderon.data.image import Image
 from calderon.data.labels import CONDUCTIVE, RESISTIVE
+from calderon.views.sections import length_unit
 
 _LEAST_SHARE = 0.002  # Of the body. Smaller specks are finer than any rig resolves.
 _MOST = 12
@@ -27,14 +28,6 @@ class Found(NamedTuple):
     width: float
     change: float
     is_sure: bool | None
-
-
-def length_unit(images: Image) -> tuple[str, float]:
-    """What lengths are shown in, and how many of those one unit of the image's axes is."""
-    if images.canvas and not (images.is_chest and images.instrument and not images.instrument.body):
-        return ("cm", 100) if images.canvas.unit == "m" else ("", 1)
-    radius = images.instrument and images.instrument.radius
-    return ("cm", 100 * radius) if radius else ("radii", 1)
 
 
 def objects_in(image: Image) -> list[Found]:
@@ -65,6 +58,11 @@ def objects_in(image: Image) -> list[Found]:
     return sorted(found, key=lambda one: -one.width)[:_MOST]
 
 
+def _change(change: float) -> str:
+    """In per cent; or, past a doubling, as a factor of two digits."""
+    return f"{change:+.0%}" if change <= 1 else f"{float(f'{1 + change:.2g}'):g}-fold"
+
+
 def object_rows(image: Image) -> list[list[str]]:
     """`objects_in` in words, for a table: kind, place, width and change."""
     unit, factor = length_unit(image)
@@ -74,7 +72,7 @@ def object_rows(image: Image) -> list[list[str]]:
             {True: "Surely ", False: "Perhaps ", None: "Something "}[one.is_sure] + one.kind,
             f"({', '.join(f'{x:z.{digits}f}' for x in factor * one.middle)}) {unit}",
             f"{factor * one.width:.{digits}f} {unit}",
-            f"{one.change:+,.0%}",
+            _change(one.change),
         ]
         for one in objects_in(image)
     ]

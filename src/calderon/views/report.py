@@ -18,12 +18,13 @@ from calderon.views import markup
 from calderon.views.downsampling import for_report
 from calderon.views.evidence import Findings, evidence_of
 from calderon.views.layers import greatest, layers_of
-from calderon.views.objects import length_unit, object_rows
+from calderon.views.objects import object_rows
 from calderon.views.pictures import png
 from calderon.views.scales import Scale
-from calderon.views.sections import Section, strongest_pixel
-from calderon.views.selection import POOR_MISFIT, Selection, strengths
+from calderon.views.sections import Section, length_unit, strongest_pixel
+from calderon.views.selection import Selection, strengths
 from calderon.views.states import STATE_COLOURS
+from calderon.views.verdicts import POOR_MISFIT, blank_verdict, fit_verdict
 
 _MISSING = -(2**15)
 _SIZE = 400  # The side of a section's SVG drawing.
@@ -125,24 +126,16 @@ def _packed(run: Selection, start: int, evidence: Findings, compared: np.ndarray
 
 
 def _summary(run: Selection) -> str:
-    shown, count, known = run.shown, len(run.curve), run.misfits[np.isfinite(run.misfits)]
-    frames = f"{count:,} frames" if count > 1 else "one frame"
-    rate = f" at {shown.frame_rate:g} a second" if shown.frame_rate and count > 1 else ""
-    source = f", from {shown.instrument.name}" if shown.instrument else ""
+    shown, count = run.shown, len(run.curve)
     kind = "Difference" if shown.difference else "Absolute"
-    text = f"{kind} image{'s' * (count > 1)} of {frames}{rate}{source}."
-    if len(known):
-        verdict = "The images explain" if count > 1 else "The image explains"
-        if poor := int((known > POOR_MISFIT).sum()):
-            verdict = f"In {poor:,} of {frames}, the" if count > 1 else "The"
-            verdict += " image does not explain"
-        text += (
-            f" {verdict} the data: the {'median ' * (count > 1)}misfit is {np.median(known):.2f}, "
-            f"and up to {POOR_MISFIT} is good."
-        )
-    if blank := int(np.isnan(run.curve).sum()):
-        text += f" Blank, with too few values left: {blank:,} of {frames}."
-    return text
+    text = f"{kind} image of one frame"
+    if count > 1:
+        rate = f" at {shown.frame_rate:g} a second" if shown.frame_rate else ""
+        text = f"{kind} images of {count:,} frames{rate}"
+    if shown.instrument:
+        text += f", from the instrument {shown.instrument.name}"
+    verdicts = fit_verdict(run.misfits), blank_verdict(np.isnan(run.curve))
+    return " ".join(filter(None, [f"{text}.", *verdicts]))
 
 
 def _electrodes(evidence: Findings) -> str:
@@ -154,10 +147,17 @@ def _electrodes(evidence: Findings) -> str:
 
 
 def _facts(evidence: Findings, shown: Image) -> list[tuple[str, str]]:
-    """With the noise that the images allowed for, which is what the command reports."""
+    """Those of `inspect`, less the orders that were ruled out and the notes at the page's top.
+
+    The noise is the one that the images allowed for, which the command reports too.
+    """
     noises = shown.noise[np.isfinite(shown.noise)]
     own = {"Noise": f"{np.median(noises):.2%} of the signal"} if len(noises) else {}
-    return [(label, own.get(label, text)) for label, text in evidence.facts]
+    return [
+        (label, own.get(label, text))
+        for label, text in evidence.facts
+        if label != "Next best" and text not in shown.notes
+    ]
 
 
 def write_report(parts: Iterable[Image], count: int, path: Path) -> None:

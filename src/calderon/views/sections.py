@@ -21,6 +21,16 @@ _SIDE_MARGIN = 0.08  # Round that, for the names of a chest's sides.
 _SIDES = ("right", (-1, 0), 90), ("left", (1, 0), -90), ("front", (0, 1), 0), ("back", (0, -1), 0)
 
 
+def length_unit(images: Image) -> tuple[str, float]:
+    """What lengths are shown in, and how many of those one unit of the image's axes is."""
+    canvas, instrument = images.canvas, images.instrument
+    outline_is_estimated = images.is_chest and instrument and not instrument.body
+    if canvas and not outline_is_estimated:
+        return ("cm", 100) if canvas.unit == "m" else ("", 1)
+    radius = instrument and instrument.radius
+    return ("cm", 100 * radius) if radius else ("radii", 1)
+
+
 def _arc(centre: float = 0, width: float = 2 * np.pi, pieces: int = 96) -> np.ndarray:
     """Points along the unit circle, shape (pieces + 1, 2); by default all the way round."""
     angles = centre + width * np.linspace(-0.5, 0.5, pieces + 1)
@@ -77,8 +87,11 @@ class Section:
 
     @property
     def caption(self) -> str:
-        place = round(self.place / self.span, 6) * self.span + 0.0
-        return "" if self.normal is None else f"{'xyz'[self.normal]} = {place:.3g}"
+        if self.normal is None:
+            return ""
+        unit, factor = length_unit(self.images)
+        place = round(self.place / self.span, 6) * self.span  # So that the middle is exactly 0.
+        return f"{'xyz'[self.normal]} = {factor * place:z.3g} {unit}".strip()
 
     def _margin(self, numbered: bool) -> float:
         wide = numbered and (self.images.canvas or self.images.instrument)

@@ -1,7 +1,6 @@
 """Which frames of a run to show. The run arrives in parts, and need not fit in memory."""
 
 import math
-import textwrap
 from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -9,19 +8,11 @@ import numpy as np
 
 from calderon.data.image import LEAST_CONTRAST, Image
 from calderon.data.write import peek
+from calderon.views.verdicts import POOR_MISFIT, maker
 
 MOST_FRAMES = 6
 """In one picture. A longer run of difference images counts as a recording."""
 MOST_DRAWS = 6
-POOR_MISFIT = 3
-_METHODS = {
-    "tv": "total variation",
-    "gauss-newton": "Gauss-Newton",
-    "one-step": "one linear step",
-    "greit": "GREIT",
-    "dbar": "D-bar",
-    "extension": "the Lipschitz extension",
-}
 _ANIMATION_FRAMES = 300
 _ANIMATION_PIXELS = _ANIMATION_FRAMES * 256**2  # In all, which bounds the memory for volumes.
 _CURVE_POINTS = 2000
@@ -86,9 +77,7 @@ class Selection:
         pixels = shown.conductivity[index][shown.inside]
         if np.isnan(pixels).all():
             return ", ".join([*words, "blank: too few values"])
-        name = shown.model[index].encode(errors="replace").decode()  # It may be a file's.
-        model = f"the model {textwrap.shorten(name, 80, placeholder='…')}"
-        words.append(f"drawn by {_METHODS.get(name, model)}")
+        words.append(f"drawn by {maker(shown.model[index])}")
         if np.isfinite(misfit := shown.misfit[index]):
             words.append(f"misfit {misfit:.2f}" + (" (poor)" if misfit > POOR_MISFIT else ""))
         if shown.outside is not None and shown.outside[index]:

@@ -65,7 +65,7 @@ function legend(parent, key) {
     return;
   }
   const bar = add(box, "div", { class: "bar" });
-  bar.style.background = `linear-gradient(to right, ${key.colours.join()})`;
+  bar.style.background = `linear-gradient(to right, ${key.colours.join()}) no-repeat`;
   for (const [share, text] of key.ticks) add(bar, "span", {}, text).style.left = `${100 * share}%`;
   add(box, "div", {}, key.label);
 }
@@ -261,16 +261,18 @@ function saveCurves() {
 // The estimate's panels and its colour bar, drawn again on one canvas.
 function savePicture() {
   const views = [...byId("images").firstChild.querySelectorAll(".view")], key = keys[estimate.key];
-  const width = size * views.length, sheet = Object.assign(document.createElement("canvas"), { width: 2 * width, height: 2 * (size + 90) });
+  const width = size * views.length, head = views.length > 1 ? 44 : 24, height = head + size + 66; // Slices have titles.
+  const sheet = Object.assign(document.createElement("canvas"), { width: 2 * width, height: 2 * height });
   const pen = Object.assign(sheet.getContext("2d"), { fillStyle: "white", imageSmoothingEnabled: false, textAlign: "center", textBaseline: "middle", font: "12px sans-serif" });
   pen.scale(2, 2);
-  pen.fillRect(0, 0, width, size + 90);
+  pen.fillRect(0, 0, width, height);
   pen.fillStyle = "#222";
   pen.fillText(page.captions[frame], width / 2, 12, width);
   views.forEach((view, index) => {
     const [canvas, svg] = view.children;
     pen.save();
-    pen.translate(index * size, 24);
+    pen.translate(index * size, head);
+    if (views.length > 1) pen.fillText(view.previousSibling.textContent, size / 2, -8);
     pen.drawImage(canvas, ...["left", "top", "width", "height"].map((side) => (parseFloat(canvas.style[side]) * size) / 100));
     for (const path of svg.querySelectorAll("path")) {
       Object.assign(pen, { strokeStyle: path.getAttribute("stroke"), lineWidth: (parseFloat(path.getAttribute("stroke-width")) * 4) / 3 });
@@ -285,7 +287,7 @@ function savePicture() {
     }
     pen.restore();
   });
-  const [left, length, top] = [width / 2 - 170, 340, size + 32], shades = pen.createLinearGradient(left, 0, left + length, 0);
+  const [left, length, top] = [width / 2 - 170, 340, head + size + 8], shades = pen.createLinearGradient(left, 0, left + length, 0);
   for (const [share, text] of key.ticks) pen.fillText(text, left + share * length, top + 24);
   pen.fillText(key.label, width / 2, top + 42);
   key.colours.forEach((colour, i) => shades.addColorStop(i / (key.colours.length - 1), colour));
@@ -314,7 +316,7 @@ function reading() {
     const { classes, unit } = keys[layer.key];
     if (classes.length) return classes[valueOf(layer, frame)];
     const interval = layer === estimate && ends.length ? ` (90% interval ${ends.map(text).join(" to ")})` : "";
-    return `${layer === estimate ? "" : `${layer.title.toLowerCase()} `}${text(layer)} ${unit}${interval}`;
+    return `${layer === estimate ? "" : `${layer.title.toLowerCase()} `}${text(layer)}\u00a0${unit}${interval}`;
   });
   return `At ${place}: ${words.join("; ")}.`;
 }
@@ -353,5 +355,10 @@ byId("objects").hidden = !page.objects;
 byId("faults").textContent = page.faults.length ? `Marked in orange: ${page.faults.join(", ")}.` : "";
 [byId("save-picture").onclick, byId("save-pixels").onclick, byId("save-curves").onclick] = [savePicture, savePixels, saveCurves];
 byId("viewer").hidden = false;
+for (const event of ["beforeprint", "afterprint"])
+  addEventListener(event, () => {
+    document.body.classList.toggle("printing", event === "beforeprint");
+    show(frame);
+  });
 new ResizeObserver(() => show(frame)).observe(byId("controls"));
 show(frame);

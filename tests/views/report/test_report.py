@@ -1,8 +1,8 @@
 import re
-import time
 from dataclasses import replace
 
 import numpy as np
+import pypdfium2
 import pytest
 from matplotlib.image import imread
 
@@ -128,34 +128,24 @@ def test_a_recording_is_explored_by_mouse_and_keys(browser, recording, tmp_path)
     assert numbers_in(browser.text("#reading"))[2] == pytest.approx(2 * np.exp(0.25), abs=0.01)
     browser.click("#mean", 0.99)
     assert browser.text("#caption").startswith("frame 11 of 12")
-    assert browser.requests == [path.as_uri()] and not browser.complaints
-
-
-def saved(browser, button, folder):
-    browser.call("Page.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
-    browser.click(button)
-    for _ in range(600):
-        if done := [*folder.glob("*.csv"), *folder.glob("*.png")]:
-            return done[0]
-        time.sleep(0.05)
-    pytest.fail("nothing was saved")
+    assert not browser.requests and not browser.complaints
 
 
 def test_the_frame_its_pixels_and_the_curves_are_saved(browser, recording, tmp_path):
     recording.save(path := tmp_path / "report.html")
     browser.open(path)
     last, inside = recording.take(slice(11, 12)), recording.inside
-    pixels = np.loadtxt(saved(browser, "#save-pixels", tmp_path / "a"), delimiter=",", skiprows=1)
+    pixels = np.loadtxt(browser.saved("#save-pixels"), delimiter=",", skiprows=1)
     expected = [array[0][inside] for array in (last.conductivity, last.lower, last.upper)]
     np.testing.assert_allclose(pixels[:, 2:].T, expected, rtol=2e-3)
     np.testing.assert_allclose(
         pixels[:, 0] / pixels[:, 0].max(), np.meshgrid(last.x, last.y)[0][inside], atol=0.05
     )
-    curves = np.loadtxt(saved(browser, "#save-curves", tmp_path / "b"), delimiter=",", skiprows=1)
+    curves = np.loadtxt(browser.saved("#save-curves"), delimiter=",", skiprows=1)
     np.testing.assert_allclose(
         curves[:, :2].T, [np.arange(12) / 4, 100 * recording.curve], rtol=1e-3
     )
-    picture = imread(saved(browser, "#save-picture", tmp_path / "c"))
+    picture = imread(browser.saved("#save-picture"))
     (red, _, blue, _), (more, _, less, _) = picture[550, 264], picture[346, 536]
     assert blue > red + 0.2 and more > less + 0.2 and not browser.complaints
 
@@ -167,25 +157,37 @@ def test_objects_are_listed_with_their_kind_place_and_size():
     image = Image(body, instrument=tank, lower=body[None] / 5, upper=body[None] * 1.1)
     assert object_rows(image) == [
         ["Surely less conductive", "(8.0, 6.0) cm", "10.0 cm", "-50%"],
-        ["Perhaps more conductive", "(-10.0, 0.0) cm", "4.0 cm", "+300%"],
+        ["Perhaps more conductive", "(-10.0, 0.0) cm", "4.0 cm", "4-fold"],
     ]
 
 
-def test_the_reading_stays_in_view_and_paper_gets_whole_curves(browser, recording, tmp_path):
+def test_the_reading_stays_in_view_on_a_phone(browser, recording, tmp_path):
     recording.save(path := tmp_path / "report.html")
     browser.open(path, width=360)
     browser.click("#intervals .view")
-    assert 0 < browser("self.reading.getBoundingClientRect().bottom") < 300
-    browser.call("Emulation.setEmulatedMedia", media="print")
-    try:
-        assert (
-            browser("getComputedStyle(document.querySelector('.bar')).printColorAdjust") == "exact"
-        )
-        assert browser("self.mean.viewBox.baseVal.width") > 0 and not browser(
-            "play.checkVisibility()"
-        )
-    finally:
-        browser.call("Emulation.setEmulatedMedia", media="")
+    assert 0 < browser.box("#reading")["bottom"] < 300
+
+
+@pytest.mark.parametrize(("body", "width"), [("tank", 1280), ("tank", 360), ("cylinder", 1280)])
+def test_paper_gets_the_whole_page(browser, recording, made_up, tmp_path, body, width):
+    (recording if body == "tank" else made_up(body, pixels=21)).save(path := tmp_path / "r.html")
+    browser.open(path, width)
+    sheets = list(pypdfium2.PdfDocument(browser.printed()))
+    texts = [sheet.get_textpage().get_text_range() for sheet in sheets]
+    assert len(sheets) <= 3 and "Best estimate" in texts[0] and "Save" not in "".join(texts)
+    for heading, content in ("From frame", "The marked pixel"), ("Uncertainty", "Low end"):
+        assert all((heading in text) == (content in text) for text in texts)
+
+    # Only a colour bar has that many shades from blue to red in one row.
+    red, _, blue = sheets[0].render(scale=2).to_numpy().astype(int).T[::-1]
+    shades = [len(set(row)) for row in (red - blue).T]
+    assert max(shades) > 120
+
+    if body == "tank":  # The curves have all their seconds, and their labels are legible.
+        page = next(s for s, t in zip(sheets, texts, strict=True) if "Time" in t).get_textpage()
+        _, bottom, _, top = page.get_charbox(page.search("Time").get_next()[0])
+        assert 5.5 < top - bottom < 8 and page.get_text_range().count("0 1 2") == 2
+    assert not browser.complaints
 
 
 def test_text_stays_text_and_fits_a_phone(browser, recording, tmp_path):
@@ -205,10 +207,10 @@ def test_text_stays_text_and_fits_a_phone(browser, recording, tmp_path):
     for selector in "title", "h1", "h1 + p", "li", "#caption", "#health table":
         assert HOSTILE in browser.text(selector)
     assert browser("[document.scripts.length, document.images.length]") == [2, 0]
-    assert browser("document.documentElement.scrollWidth") == 360
+    assert browser("document.documentElement.scrollWidth") <= 360
     assert browser.text(".electrodes .dead b") == "5" and "5 is dead" in browser.text("#faults")
     assert browser("document.querySelector('#health h2').innerText") == "Electrode health"
-    assert browser.requests == [path.as_uri()] and not browser.complaints
+    assert not browser.requests and not browser.complaints
 
 
 def test_a_volume_is_cut_through_the_marked_point(browser, made_up, tmp_path):
@@ -227,7 +229,7 @@ def test_a_bare_array_has_a_report_without_a_measurement(browser, tmp_path):
     Image(values).save(path := tmp_path / "report.html")
     browser.open(path)
     assert "not positive" in browser.text("#caption") and "Blank" not in browser.text("h1 + p")
-    for x, reading in (0, ": 12 S"), (0.5, "there is no image"), (0.2, ": 3 S"):
+    for x, reading in (0, ": 12\xa0S"), (0.5, "there is no image"), (0.2, ": 3\xa0S"):
         browser.click("#images .view", 0.5 + x / 2.12)
         assert reading in browser.text("#reading")
     shown = "['health', 'about-intervals', 'no-intervals'].map(id => self[id].checkVisibility())"
@@ -253,3 +255,15 @@ def test_batches_give_the_same_file_as_the_whole(made_up, recording, tmp_path, s
         # A page's last entry holds the mean curve, whose rounding depends on the batches.
         last = rb'"[^"]+"\]</script>'
         assert re.sub(last, b"", one.read_bytes()) == re.sub(last, b"", other.read_bytes())
+
+
+def test_a_solid_has_its_slices_in_cm_and_each_slider_beside_its_own(browser, made_up, tmp_path):
+    image = made_up("cylinder", pixels=21)
+    replace(image, canvas=replace(image.canvas, unit="m")).save(path := tmp_path / "report.html")
+    browser.open(path, width=360)
+    browser.click("#images input", 0.99)
+    assert browser.text("#images figcaption").endswith("80\xa0cm")
+    assert "z = 80 cm" in browser.text("#reading")
+    view, slider = browser.box("#images .view"), browser.box("#images input")
+    assert browser.box("#controls")["bottom"] - 60 < view["top"] < slider["bottom"] < 800
+    assert imread(browser.saved("#save-picture")).shape[1] == 3 * 800
