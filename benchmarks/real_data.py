@@ -53,7 +53,7 @@ if __name__ == "__main__":
         report(
             f"KTC2023 training targets, level {level}", score, at_least=0.92 if level == 1 else None
         )
-    report("  sum", sum(scores), at_least=6.5)
+    report("  sum", sum(scores), at_least=6.58)
     report("KIT4: farthest object from its place, radii", kit4_distance(), at_most=0.1)
     chest = calderon.reconstruct(DATA / "eidors/rpi/ACT2000r.txt")
     for organ, kind, known in ("lungs", 1, 0.24), ("heart", 2, 0.75):

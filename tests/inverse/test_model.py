@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -52,3 +53,15 @@ def test_a_description_that_does_not_fit_is_refused(tmp_path, change, cause):
     save_file(tensors, tmp_path / "odd", {"calderon": json.dumps(description)})
     with pytest.raises(calderon.InputError, match=cause):
         calderon.load_model(tmp_path / "odd")
+
+
+def test_a_model_that_mirrors_draws_mirrored_data_as_its_mirror_image():
+    model, rng = calderon.load_model("ktc2023"), np.random.default_rng(0)
+    shape, back = model.network.shape, -np.arange(96)
+    spectrum = rng.normal(size=(1, 2, shape.n_modes, shape.in_channels))
+    context = rng.normal(size=(1, 2 * shape.n_modes, shape.context_channels))
+
+    seen = SimpleNamespace(spectrum=spectrum, context=context)
+    mirrored = SimpleNamespace(spectrum=spectrum * [[[1]], [[-1]]], context=context[:, back[:32]])
+
+    assert model.predict(mirrored) == pytest.approx(model.predict(seen)[:, back], abs=1e-3)

@@ -130,7 +130,8 @@ def fit_polar(
     if instrument:
         rings = Rings.up_to(instrument.electrodes.count) if any_ring else Rings.only(instrument)
         rings = replace(rings, is_chest=isinstance(decoder, SmoothDecoder))
-    model = PolarModel(network=network, basis=basis, decoder=decoder, rings=rings)
+    mirrors = rings is not None and not directed  # For NtD matrices speed counts for more.
+    model = PolarModel(network=network, basis=basis, decoder=decoder, rings=rings, mirrors=mirrors)
     seed = recipe.seed
     examples = examples_for(model, bodies, instrument, batch=recipe.batch, seed=seed, noise=noise)
 

@@ -30,6 +30,11 @@ _UNCERTAINTY, _NOVELTY = "uncertainty.", "watch."  # Prefixes of arrays in its f
 _IN_FILES = {"is_chest": "living"}
 
 
+def _mirrored(functions: np.ndarray) -> np.ndarray:
+    """About the x axis, for shape (frames, angles, …)."""
+    return functions[:, -np.arange(functions.shape[1])]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class PolarModel(Model):
     """A network with all that is needed to use it.
@@ -39,6 +44,8 @@ class PolarModel(Model):
         rings: The instruments it serves; None if it takes NtD matrices.
         uncertainty: Its error bars; None in files from before they were made.
         novelty: What tells data from outside its prior; likewise.
+        mirrors: Whether it also images the mirrored data, and takes the mean. The network alone
+            errs differently on the two.
     """
 
     network: PolarOperator
@@ -47,6 +54,7 @@ class PolarModel(Model):
     rings: Rings | None = None
     uncertainty: Uncertainty | None = None
     novelty: NoveltyDetector | None = None
+    mirrors: bool = False
     architecture = "polar"
 
     @cached_property
@@ -73,8 +81,13 @@ class PolarModel(Model):
 
     def predict(self, encoding: Encoding) -> np.ndarray:
         """The fields on the polar grid that `decoder` turns into images."""
+        spectrum, context, count = encoding.spectrum, encoding.context, len(encoding.context)
+        if self.mirrors:
+            conjugate = spectrum * np.array([1, -1], np.float32)[:, None, None]
+            spectrum, context = np.r_[spectrum, conjugate], np.r_[context, _mirrored(context)]
         with torch.inference_mode():
-            return self.apply(encoding.spectrum, encoding.context).cpu().numpy()
+            fields = self.apply(spectrum, context).cpu().numpy()
+        return (fields[:count] + _mirrored(fields[count:])) / 2 if self.mirrors else fields
 
     def stored(self) -> tuple[dict[str, Any], Tensors]:
         rings = self.rings and asdict(self.rings)
@@ -83,6 +96,7 @@ class PolarModel(Model):
             "decoder": "smooth" if isinstance(self.decoder, SmoothDecoder) else "regions",
             "decoder_settings": asdict(self.decoder),
             "rings": rings and {_IN_FILES.get(key, key): rings[key] for key in rings},
+            "mirrors": self.mirrors,
         }
         tensors = weights_of(self.network) | {"basis": self.basis}
         if self.uncertainty:
@@ -124,4 +138,5 @@ class PolarModel(Model):
             rings=rings,
             uncertainty=restored(lambda: Uncertainty(shape, decoder), added) if added else None,
             novelty=NoveltyDetector(**traits) if traits else None,
+            mirrors=bool(description.get("mirrors")),
         )
