@@ -22,38 +22,43 @@ plugins:
             extensions: [docs/site/options.py]
 nav:
   - What it does: index.md
-  - Whole jobs:
-      - own-ring.md
-      - lungs.md
-      - training.md
-      - extending.md
-      - paper.md
-      - switching.md
-  - Commands and functions:
+  - Tutorials:
+      - A tank: tutorials/tank.md
+      - A chest: tutorials/chest.md
+      - Your own network: tutorials/network.md
+      - Invertible operators: tutorials/operators.md
+  - Everyday use:
       - usage.md
-      - api.md
-      - reference.md
+      - defaults.md
       - pictures.md
-      - clusters.md
-      - CHANGELOG.md
+      - lungs.md
+      - switching.md
   - Your data:
       - formats.md
-      - checks.md
       - instruments.md
       - bodies.md
-      - notation.md
+      - checks.md
+  - What to expect:
+      - uncertainty.md
+      - limits.md
+      - benchmarks.md
   - Methods:
       - method.md
       - models.md
       - tanks.md
       - chests.md
-      - uncertainty.md
       - classical.md
       - three-dimensions.md
-  - Building blocks:
-      - solver.md
+  - Research:
+      - training.md
+      - extending.md
+      - paper.md
       - theory.md
       - operators.md
-  - What to expect:
-      - benchmarks.md
-      - limits.md
+      - solver.md
+      - clusters.md
+  - Reference:
+      - api.md
+      - reference.md
+      - notation.md
+      - CHANGELOG.md

@@ -10,3 +10,7 @@ def shared():
     if not folder.is_dir():
         pytest.skip("the real measurements in ../shared/data are absent")
     return folder
+
+
+def pytest_addoption(parser):
+    parser.addoption("--redraw", action="store_true", help="Renew the tutorials' pictures.")

@@ -16,8 +16,7 @@ PAGE = (Path(__file__).parents[1] / "docs/switching.md").read_text()
 def test_every_call_works(tmp_path, monkeypatch):
     pytest.importorskip("pyeit")
     monkeypatch.chdir(tmp_path)
-    names, (first, second) = {}, re.findall(r"```python\n(.*?)```", PAGE, re.S)
-    exec(first, names)
+    exec(re.search(r"```python\n(.*?)```", PAGE, re.S)[1], names := {})
     mesh, protocol = names["mesh"], names["device"].protocol
     injections = zip(protocol.currents[::13], protocol.meters.reshape(16, 13, 16), strict=True)
     model = {
@@ -33,7 +32,7 @@ def test_every_call_works(tmp_path, monkeypatch):
     savemat("model.mat", {"fmdl": model})
     for name, frame in ("vh", "v0"), ("vi", "v1"):
         savemat(f"{name}.mat", {name: {"meas": names[frame][:, None]}})
-    exec(second, names)
+    exec(re.search(r"`(data = .*)`", PAGE)[1], names)
     main(shlex.split(re.search(r"```sh\ncalderon (.*)", PAGE)[1]))
     assert loadmat("image.mat")["change"].max() > 1
 

@@ -1,5 +1,6 @@
 """Brings the changelog and the examples, which lie outside `docs`, into the site."""
 
+import re
 from pathlib import Path
 
 from mkdocs.structure.files import File
@@ -14,4 +15,5 @@ def on_files(files, config):
 
 
 def on_page_markdown(markdown, **_):
-    return markdown.replace("](../", "](").replace("](docs/", "](")
+    """Links are written for the repository, where `docs` is one folder further down."""
+    return re.sub(r"\.\./(?=examples/|CHANGELOG)|(?<=\]\()docs/", "", markdown)

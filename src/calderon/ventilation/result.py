@@ -101,13 +101,15 @@ class Ventilation:
             rows = np.reshape(values, (len(self.names), -1))
             return [" ".join(f"{v:z{form}}" for v in row).replace("nan", "–") for row in rows]
 
+        # Levels are differences, so they are rounded as finely as the breaths' size is.
+        digits = 2 - int(np.floor(np.log10(np.abs(self.variation).max())))
         columns = {
             "File": list(self.names),
             "Breaths": texts(np.bincount(self.breaths["file"]).astype(float), ".0f"),
             "Rate/min": texts(self.rate, ".1f"),
             "Heart/min": texts(self.heart_rate, ".0f"),
             f"Tidal {self.unit}": texts(self.variation, ".3g"),
-            f"Level {self.unit}": texts(self.level, ".3g"),
+            f"Level {self.unit}": texts(self.level.round(digits), ".3g"),
             "Right %": texts(self.right, ".1f"),
             "Layers %": texts(self.layers, "2.0f"),
             "Centre %": texts(self.centre, ".1f"),

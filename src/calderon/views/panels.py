@@ -10,7 +10,7 @@ from matplotlib.ticker import FuncFormatter
 
 from calderon.views.layers import Layer
 from calderon.views.scales import RoundTicks, Scale
-from calderon.views.sections import Section
+from calderon.views.sections import Section, length_unit
 
 _COARSE = 128  # An image with fewer pixels along a side is smoothed, as its pixels would show.
 _CLASS_ORDER = 4, 3, 2, 1, 0, 5  # As on the colour bar, with the unknown last.
@@ -58,8 +58,9 @@ class Panel(NamedTuple):
         axes.set(xlim=xlim, ylim=ylim)
         axes.set_title(self.title, size="medium", y=1, parse_math=False)
         if labelled:
-            canvas = section.images.canvas
-            unit = (canvas.unit and f" ({canvas.unit})") if canvas else " / radius"
+            canvas, unit = section.images.canvas, " / radius"
+            if canvas and (canvas.unit or length_unit(section.images)[0] != "radii"):
+                unit = canvas.unit and f" ({canvas.unit})"
             axes.set_xlabel("xyz"[section.plane[0]] + unit, parse_math=False)
             axes.set_ylabel("xyz"[section.plane[1]] + unit, parse_math=False)
             axes.locator_params(nbins=6, steps=[1, 2, 5, 10])
