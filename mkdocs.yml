@@ -37,6 +37,7 @@ nav:
       - formats.md
       - instruments.md
       - bodies.md
+      - frequencies.md
       - checks.md
   - What to expect:
       - uncertainty.md

@@ -43,11 +43,11 @@ def reconstruct(
         >>> print(image.conductivity.shape, image.conductivity.mean().round(2))
         (1, 256, 256) 2.0
     """
-    from calderon.inverse import pipeline
+    from calderon.inverse import sweep
 
     if output is not None:
         check_output(output, calderon.WRITERS)
-    image = pipeline.stream(source, progress=progress, **options).whole()
+    image = sweep.stream(source, progress, options).whole()
     if output is not None:
         image.save(output)
     return image
@@ -62,9 +62,9 @@ def stream(
     Args:
         **options: Listed here.
     """
-    from calderon.inverse import pipeline
+    from calderon.inverse import sweep
 
-    return pipeline.stream(source, progress=progress, **options)
+    return sweep.stream(source, progress, options)
 
 
 @public(*OPTIONS)

@@ -1,6 +1,8 @@
 """Conductivities in, boundary data out."""
 
+from collections.abc import Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any, Literal
 
 import calderon
@@ -17,6 +19,7 @@ def simulate(
     *,
     conductivity: Any = None,
     instrument: Any = None,
+    frequencies: Sequence[Any] | None = None,
     dimension: Literal[2, 3] | None = None,
     noise: float = 0.0,
     distribution: Literal["gaussian", "uniform"] = "gaussian",
@@ -38,8 +41,11 @@ def simulate(
             images to pick among. In Python also an array, or a function from a NumPy generator to
             an image.
         count: How many to draw from the prior.
-        conductivity: Images to simulate, all in turn, in place of a prior.
+        conductivity: Images to simulate, all in turn, in place of a prior. With an instrument they
+            may be complex: σ + iωε.
         instrument: A built-in name, a TOML file or a mesh. Without one, the data are NtD matrices.
+        frequencies: Those that the images go through in turn, such as 1kHz 100kHz. The images may
+            instead have an axis of them after that of the frames.
         dimension: 3 for the unit ball, whose images are volumes. By default, that of the images.
         noise: A fraction: the paper's δ for NtD matrices, and for electrodes white noise against
             each frame's root mean square.
@@ -63,23 +69,27 @@ def simulate(
         >>> simulate("shape", 2, noise=0.01).data.ntd.shape
         (2, 64, 64)
     """
+    from calderon.data.hertz import listed
     from calderon.data.write import ARRAY_SUFFIXES
     from calderon.runtime.cluster import connected
     from calderon.simulation.conductivities import drawn_images, given_images
     from calderon.simulation.noise import Noise
     from calderon.simulation.run import run
     from calderon.simulation.simulators import simulator_for
+    from calderon.simulation.sweeps import sweep_of
 
     path = None if output is None else check_output(output, ARRAY_SUFFIXES)
     device = None if instrument is None else calderon.load_instrument(instrument)
     if dimension not in (None, *([device.dimension] if device else [2, 3])):
         allowed = f"It is a {device.dimension}D instrument" if device else "Give 2 or 3"
         raise InputError(f"There is no dimension {dimension} here. {allowed}.")
+    if (hertz := listed(frequencies)) and (device is None or prior is not None):
+        raise InputError("Frequencies need an instrument, and an image at each. Give both.")
     where: dict[str, Any] = {"instrument": device, "dimension": dimension}
     if prior is not None and conductivity is None:
         images = drawn_images(prior, count, seed, "bodies", pixels=pixels, **where)
     elif conductivity is not None and prior is None and count == 1:
-        images = given_images(conductivity, **where)
+        images = given_images(conductivity, frequencies=len(hertz) or 1, **where)
     else:
         raise InputError("Give either a prior and a count, or conductivity images, to simulate.")
     if (wanted := device.dimension if device else dimension) and len(images.shape) != wanted + 1:
@@ -88,8 +98,16 @@ def simulate(
             f"Give (frames, {'slices, ' * (wanted == 3)}rows, columns)."
         )
     disturbance = Noise(level=noise, distribution=distribution, seed=seed)
-    simulator = simulator_for(
-        images, device, disturbance, n_modes=modes, grid=grid, kernel=kernel, contact=contact
-    )
+    settings: dict[str, Any] = {
+        "n_modes": modes,
+        "grid": grid,
+        "kernel": kernel,
+        "contact": contact,
+    }
+    suited: Any = partial(simulator_for, instrument=device, **settings)
+    if hertz:
+        simulator, images = sweep_of(images, hertz, disturbance, suited)
+    else:
+        simulator = suited(images, noise=disturbance)
     with nullcontext() if scheduler is None else connected(scheduler) as cluster:
         return run(simulator, images, path, cluster=cluster, threads=threads, progress=progress)

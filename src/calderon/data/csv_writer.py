@@ -59,6 +59,7 @@ def _curves(images: Iterable[Image]) -> Iterator[dict[str, np.ndarray]]:
         yield {
             "frame": frames,
             **({"time_s": frames / image.frame_rate} if image.frame_rate else {}),
+            **({} if image.frequency is None else {"frequency_hz": image.frequency}),
             "mean_change": image.curve,
             "least_change": np.fmin.reduce(change, axis=1),
             "greatest_change": np.fmax.reduce(change, axis=1),

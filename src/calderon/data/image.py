@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 PER_FRAME = (
     *("conductivity", "labels", "baseline", "misfit", "noise", "model"),
-    *("lower", "upper", "probabilities", "samples", "outside", "susceptivity"),
+    *("lower", "upper", "probabilities", "samples", "outside", "susceptivity", "frequency"),
 )
 LEAST_CONTRAST = 1e-3
 """Stands in for a conductivity that is not positive, where a logarithm or a solve needs one."""
@@ -92,6 +92,7 @@ class Image:
         samples: Posterior draws, shape (frames, draws, rows, columns), if asked for.
         outside: Whether each frame is unlike the data that its model was calibrated on.
         susceptivity: The imaginary part of the admittivity, if the data's phase was used.
+        frequency: Of each frame in Hz, if each of a measurement's frequencies was imaged.
         canvas: Where the pixels lie; None for the unit disk and the unit ball.
         instrument: None for NtD data.
         difference: Whether the frames were imaged against a reference.
@@ -120,6 +121,7 @@ class Image:
     samples: np.ndarray | None = None
     outside: np.ndarray | None = None
     susceptivity: OnDemand = OnDemand()
+    frequency: np.ndarray | None = None
     canvas: Canvas | None = None
     instrument: Instrument | None = None
     difference: bool = False

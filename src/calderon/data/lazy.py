@@ -129,6 +129,26 @@ def joined(parts: list[Frames]) -> Frames:
     return LazyFrames((int(ends[-1]), *parts[0].shape[1:]), fetch)
 
 
+def stacked(parts: list[Frames]) -> Frames:
+    """Parts of one shape, along a new axis after that of the frames."""
+
+    def fetch(wanted: range) -> np.ndarray:
+        return np.stack([part[wanted.start : wanted.stop : wanted.step] for part in parts], 1)
+
+    return LazyFrames((parts[0].shape[0], len(parts), *parts[0].shape[1:]), fetch)
+
+
+def sliced(array: Array, axis: int, place: int) -> Array:
+    """What an array holds at one place along an axis, which it loses."""
+    if isinstance(array, np.ndarray):
+        return array.take(place, axis)
+
+    def fetch(key: tuple[slice, ...]) -> np.ndarray:
+        return array[(*key[:axis], slice(place, place + 1), *key[axis:])].squeeze(axis)
+
+    return LazyArray((*array.shape[:axis], *array.shape[axis + 1 :]), array.dtype, fetch)
+
+
 def columns_of(table: Frames, kept: np.ndarray) -> Array:
     """Some columns of a table of any length."""
     return spooled(block[:, kept] for block in blocks(table))

@@ -1,13 +1,15 @@
 """Boundary data, simulated or real, as reconstructors take it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
 import numpy as np
 
+from calderon.data.hertz import Frequency, place_of
 from calderon.data.lazy import Frames as Frames
-from calderon.data.lazy import LazyFrames
+from calderon.data.lazy import LazyFrames, stacked
 from calderon.geometry.fourier import frequencies
 from calderon.geometry.harmonics import degree_of, degrees
 from calderon.geometry.instrument import Instrument
@@ -110,6 +112,14 @@ def is_of_a_ball(matrix: np.ndarray) -> bool:
     return bool(ball.std() < 0.7 * disk.std())
 
 
+@dataclass(frozen=True, eq=False)
+class Spectrum:
+    """The frequencies of a measurement in Hz, and what gives it at the one in each place."""
+
+    frequencies: np.ndarray
+    at: Callable[[int], "ElectrodeData"]
+
+
 @dataclass(frozen=True, kw_only=True, eq=False)
 class ElectrodeData(_Recorded):
     """Frames of voltages from an instrument's electrodes.
@@ -122,6 +132,9 @@ class ElectrodeData(_Recorded):
             phase. Each frame's common phase has been taken out.
         frame_rate: Frames a second, where the file says.
         notes: What was assumed or mended on the way, one sentence each, for the user.
+        frequency: That of the frames in Hz, where it is known.
+        reference_frequency: That of the reference, if the frames are weighted differences.
+        spectrum: All its frequencies, if there are several; see `at` and `spectra`.
     """
 
     instrument: Instrument
@@ -131,6 +144,9 @@ class ElectrodeData(_Recorded):
     reference_quadrature: np.ndarray | None = None
     frame_rate: float | None = None
     notes: tuple[str, ...] = ()
+    frequency: float | None = None
+    reference_frequency: float | None = None
+    spectrum: Spectrum | None = None
 
     def __post_init__(self) -> None:
         shape, size = self.voltages.shape, self.instrument.protocol.size
@@ -167,6 +183,26 @@ class ElectrodeData(_Recorded):
         if self.reference is None or self.reference_quadrature is None:
             return self.reference
         return self.reference + 1j * self.reference_quadrature
+
+    @property
+    def frequencies(self) -> np.ndarray:
+        """All that were measured, in Hz; none if they are not known."""
+        if self.spectrum:
+            return self.spectrum.frequencies
+        return np.array([self.frequency] if self.frequency else [])
+
+    def at(self, frequency: Frequency) -> "ElectrodeData":
+        """The same measurement at another of its frequencies."""
+        place, spectrum = place_of(frequency, self.frequencies), self.spectrum
+        if spectrum is None:
+            return self
+        found = float(spectrum.frequencies[place])
+        return replace(spectrum.at(place), frequency=found, spectrum=spectrum, files=self.files)
+
+    @property
+    def spectra(self) -> Frames:
+        """The `phasors` at all frequencies, shape (frames, frequencies, values)."""
+        return stacked([data.phasors for data in [*map(self.at, self.frequencies)] or [self]])
 
     def noting(self, *notes: str) -> "ElectrodeData":
         """The same data with more notes for the user."""

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeGuard
+from typing import TypeGuard, cast
 
 import numpy as np
 
@@ -16,9 +16,11 @@ from calderon.data.measurement import ElectrodeData, Measurement, frames_of
 from calderon.data.readers.open_file import RANGE, OpenFile
 from calderon.data.readers.recording import with_frames
 from calderon.data.readers.sciospec import holds_frames
+from calderon.data.spectra import NO_FREQUENCIES, swept
 from calderon.geometry.instrument import Protocol
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike, natural_order
+from calderon.runtime.words import counted
 
 Files = PathLike | Sequence[PathLike]
 """A file, a folder, a pattern such as run_*.csv, or a list of those."""
@@ -120,6 +122,25 @@ def some_frames(data: Measurement, frames: FrameRange | None) -> Measurement:
         return replace(data, ntd=part(data.ntd), conductivity=truth)
     rate = data.frame_rate and data.frame_rate / kept.step
     return with_frames(data, part(data.phasors), conductivity=truth, frame_rate=rate)
+
+
+def in_turn(data: Measurement, frequencies: Sequence[float]) -> Measurement:
+    """Frames that go through some frequencies in turn, as a measurement at those."""
+    if not frequencies:
+        return data
+    if not isinstance(data, ElectrodeData):
+        raise InputError(NO_FREQUENCIES)
+    if data.spectrum:
+        if np.array_equal(data.frequencies, frequencies):
+            return data
+        raise InputError("The data names its own frequencies. Pick one as `frequency`.")
+    if len(data) % (count := len(frequencies)):
+        raise InputError(
+            f"{counted(len(data), 'frame')} cannot go through {count} frequencies in turn. "
+            "Give a frame at each, and list them all."
+        )
+    parts = [range(place, len(data), count) for place in range(count)]
+    return swept(frequencies, lambda place: cast(ElectrodeData, some_frames(data, parts[place])))
 
 
 def _normalised(rows: np.ndarray) -> tuple[list[bytes], np.ndarray]:

@@ -1,17 +1,18 @@
 """The forms in which the public functions take measurements."""
 
-from collections.abc import Iterator
-from typing import Protocol
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol
 
 import numpy as np
 
+from calderon.data.hertz import Frequency, listed
 from calderon.data.instruments import load_instrument
 from calderon.data.lazy import Array, LazyArray
 from calderon.data.measurement import BallData, Measurement, NtdData, is_of_a_ball
 from calderon.data.read import Reference as Reference
 from calderon.data.read import read, with_choices
 from calderon.data.readers.plain import PlainFrames
-from calderon.data.selection import Files, FrameRange, is_files
+from calderon.data.selection import Files, in_turn, is_files
 from calderon.geometry.instrument import Instrument
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike
@@ -47,20 +48,22 @@ def measurement(
     reference: Reference = None,
     instrument: Instrument | PathLike | None = None,
     *,
-    frames: FrameRange | None = None,
-    frame_rate: float | None = None,
+    frequencies: Sequence[Frequency] | None = None,
+    **choices: Any,
 ) -> Measurement:
     """Files, an array or a measurement, with the options of `read`."""
     if is_files(source):
         return read(
-            source, reference=reference, instrument=instrument, frames=frames, frame_rate=frame_rate
+            source, reference=reference, instrument=instrument, frequencies=frequencies, **choices
         )
     if isinstance(source, Iterator):
         raise InputError("Frames that arrive one by one are for `calderon.live`. Use that.")
+    hertz = listed(frequencies)
     if not isinstance(data := getattr(source, "data", source), Measurement):
-        data = _from_array(
-            source if isinstance(source, LazyArray) else np.asarray(source), instrument
-        )
+        array = source if isinstance(source, LazyArray) else np.asarray(source)
+        if len(array.shape) == 3 and array.shape[1] == len(hertz):
+            array = array[:].reshape(-1, array.shape[2])
+        data = _from_array(array, instrument)
     elif instrument is not None:
         raise InputError("A measurement knows its instrument. Name it when reading the file.")
-    return with_choices(data, reference, frames, frame_rate)
+    return with_choices(in_turn(data, hertz), reference, frequencies=hertz, **choices)

@@ -186,6 +186,11 @@ def check_conductivity(images: np.ndarray, dimension: int = 2) -> None:
     check_range(images, in_disk(images.shape[1:]), "disk" if dimension == 2 else "ball")
 
 
+def conducting(images: np.ndarray) -> np.ndarray:
+    """What is checked of admittivities: their real part, or NaN where the other is no number."""
+    return images.real + 0 * images.imag if np.iscomplexobj(images) else images
+
+
 def check_range(images: np.ndarray, inside: np.ndarray, body: str) -> None:
     """Refuse images or volumes with an impossible value where the mask `inside` is set."""
     low, high = CONDUCTIVITY_RANGE
@@ -243,7 +248,11 @@ def disk_solver(grid: int, n_modes: int, images: np.ndarray | None = None) -> Di
 def disk_ntd(
     images: np.ndarray, grid: int, n_modes: int, *, threads: int | None = None
 ) -> np.ndarray:
-    """`disk_solver(grid, n_modes, images)(images)`, with the images checked only once."""
-    rims = _checked_rims(images)
-    solver = _suited(grid, n_modes, (images.max((1, 2)) / rims).max())
+    """`disk_solver(grid, n_modes, images)(images)`, with the images checked only once.
+
+    They may be complex.
+    """
+    check_conductivity(sizes := conducting(images))
+    rims = rim_conductivity(images)
+    solver = _suited(grid, n_modes, (sizes.max((1, 2)) / np.abs(rims)).max())
     return solver.on_cells(solver.cell_means(images, rims), threads=threads)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from calderon.forward.body import BodyModel
-from calderon.forward.disk import check_range
+from calderon.forward.disk import check_range, conducting
 from calderon.geometry.body import boundary_facets
 from calderon.geometry.instrument import Instrument
 from calderon.geometry.mesh import simplex_sizes
@@ -49,13 +49,14 @@ class ImageModel:
     def _logs(self, images: np.ndarray) -> np.ndarray:
         """The mean of log γ in each cell of the mesh, once the images have been checked."""
         inside = self.raster.inside
-        if images.shape[1:] != inside.shape or np.iscomplexobj(images):
+        if images.shape[1:] != inside.shape:
             raise InputError(
                 f"An array of shape {images.shape} and type {images.dtype} is not a set of images "
-                f"of {self.instrument.name}. Give real ones of shape {inside.shape}."
+                f"of {self.instrument.name}. Give ones of shape {inside.shape}."
             )
-        check_range(images, inside, "body")
-        return self.raster.to_cells(np.log(np.where(inside, images, 1), dtype=float))
+        check_range(conducting(images), inside, "body")
+        precise = np.result_type(images, float)
+        return self.raster.to_cells(np.log(np.where(inside, images, 1), dtype=precise))
 
     def background(self, images: np.ndarray) -> np.ndarray:
         """The geometric mean of each image's conductivity over the body's boundary."""

@@ -101,6 +101,12 @@ def add_voltage_noise(
     rng: np.random.Generator,
     distribution: Distribution = "gaussian",
 ) -> np.ndarray:
-    """Frames (frames, values) with white noise of `level` times each frame's root mean square."""
-    size = level * np.sqrt(np.square(voltages).mean(-1, keepdims=True))
-    return voltages + size * unit_noise(rng, voltages.shape, distribution)
+    """Frames (frames, values) with white noise of `level` times each frame's root mean square.
+
+    Each part of a complex value gets as much.
+    """
+    size = level * np.sqrt(np.square(np.abs(voltages)).mean(-1, keepdims=True))
+    noisy = voltages + size * unit_noise(rng, voltages.shape, distribution)
+    if np.iscomplexobj(voltages):
+        noisy += 1j * size * unit_noise(rng, voltages.shape, distribution)
+    return noisy

@@ -83,6 +83,8 @@ class Resampler:
 
     def __call__(self, values: np.ndarray) -> np.ndarray:
         """(frames, *source grid) → (frames, *target grid), in single precision."""
+        if np.iscomplexobj(values):
+            return self(values.real) + 1j * self(values.imag)
         flat = np.ascontiguousarray(values, np.float32).reshape(len(values), -1)
         out = np.empty((len(values), self.sources.shape[1]), np.float32)
         _gather(flat, self.sources, self.weights, out)

@@ -1,5 +1,6 @@
 """The options of imaging that do not depend on the method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +24,15 @@ class Reading:
         None, "The frames to keep, such as 100:200. A reference still counts from the first of all."
     )
     frame_rate: float | None = option(None, "Frames a second, which overrules the file.")
+    frequency: Any = option(
+        None, "Which of several to take, such as 10kHz, or each in turn. By default the first."
+    )
+    reference_frequency: Any = option(
+        None, "Image the weighted difference from this frequency, which needs no other reference."
+    )
+    frequencies: Sequence[Any] | None = option(
+        None, "Those that the frames go through in turn, if the file does not name them."
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -14,6 +14,7 @@ from calderon.data.measurement import ElectrodeData, Measurement, frames_of
 from calderon.data.origin import Origin
 from calderon.data.readers.recording import in_phase
 from calderon.data.source import Source, measurement
+from calderon.data.spectra import as_tuned
 from calderon.data.write import frames_in
 from calderon.data.writers import save_images
 from calderon.forward.domains import DOMAINS
@@ -74,13 +75,17 @@ class Prepared:
         image = unsure(image) if self.verdict and self.verdict.ambiguous else image
         rate = getattr(self.calibrated.data, "frame_rate", None)
         notes, is_chest = self.notes + image.notes, self.calibrated.is_chest
+        if getattr(self.calibrated.data, "reference_frequency", None):
+            # The weight of the difference is no measure of the background: objects sway it too.
+            usual = np.median(image.conductivity[:, image.inside], axis=1)
+            image = image.having(baseline=np.where(usual > 0, usual, image.baseline))
         return image.having(notes=notes, frame_rate=rate, is_chest=is_chest)
 
     def _as_read(self, frames: Any) -> np.ndarray:
         """Frames that are laid out as the source's were, in the unit that it was read in."""
         given, shape = self.origin.given, frames_of(self.origin.given).shape[1:]
         measured = isinstance(held := getattr(frames, "data", frames), Measurement)
-        values = np.asarray(calibrate(held).phasors[0][:] if measured else frames)
+        values = np.asarray(calibrate(as_tuned(held, given)).phasors[0][:] if measured else frames)
         values = values[None] if values.shape == shape else values
         if values.shape[1:] != shape or values.dtype.kind not in "fiuc" or not len(values):
             raise InputError(
@@ -150,6 +155,10 @@ def prepare(
         raise InputError("A method needs `prepare`. Give a plain function as the model instead.")
     data = given = measurement(source, **vars(reading))
     if isinstance(data, ElectrodeData):
+        if imaging.absolute and data.reference_frequency:
+            raise InputError(
+                "Absolute images take no reference frequency. Leave out one of the two."
+            )
         belt = worn(data.instrument, mirror=imaging.mirror, turn=imaging.turn)
         data = given = replace(data, instrument=belt)
     elif imaging.mirror or imaging.turn:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from calderon.data.hertz import span_of
 from calderon.data.measurement import ElectrodeData, Measurement
 from calderon.geometry.body import Meshed, Prism
 from calderon.geometry.builtin import span_name
@@ -59,6 +60,7 @@ def _ring_facts(found: RingDiagnosis) -> dict[str, Any]:
         "frames": len(data),
         "values": len(found.frame),
         "frame_rate": data.frame_rate,
+        "frequencies": data.frequencies.tolist(),
         "has_reference": data.reference is not None,
         "instrument": instrument.name,
         "electrodes": instrument.electrodes.count,
@@ -89,6 +91,7 @@ def _ring_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     rate = f" at {facts['frame_rate']:g} a second" if facts["frame_rate"] else ""
     frames, reference = counted(facts["frames"], "frame"), "a" if facts["has_reference"] else "no"
     best, *others = (f"{fit['name']} ({fit['likeness']:.2f})" for fit in facts["conventions"])
+    frequencies = facts["frequencies"]
     error, noise = facts["reciprocity_error"], "unknown"
     if facts["noise"] is not None:
         amount = f"{facts['noise']:.2g}{' V' * facts['calibrated']}"
@@ -101,6 +104,7 @@ def _ring_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     clip = f"; clips at {facts['clip_level']:.4g}" if facts["clip_level"] else ""
     return [
         ("Holds", f"{frames} of {facts['values']} values{rate}, {reference} reference"),
+        *[("Frequencies", span_of(frequencies))] * (len(frequencies) > 1),
         ("Instrument", f"{facts['instrument']}, {facts['electrodes']} electrodes"),
         *[("Body", facts["body"])] * (facts["body"] != "disk"),
         ("Protocol", facts["protocol"]),

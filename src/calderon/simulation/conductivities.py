@@ -7,6 +7,7 @@ import numpy as np
 
 from calderon.data.measurement import Frames
 from calderon.data.read import read_conductivity, read_placed
+from calderon.data.readers.images import unstacked
 from calderon.data.readers.open_file import OpenFile
 from calderon.forward.domains import DOMAINS
 from calderon.geometry.instrument import Instrument
@@ -30,12 +31,18 @@ def is_sampled(prior: Prior) -> bool:
 
 
 def given_images(
-    source: Images, instrument: Instrument | None = None, dimension: int | None = None
+    source: Images,
+    instrument: Instrument | None = None,
+    dimension: int | None = None,
+    frequencies: int = 0,
 ) -> Frames:
     """Images (frames, rows, columns) from a file or an array, or a phantom by its name.
 
     Volumes gain an axis; three axes are one volume if `dimension` is 3. For an instrument with a
     body, the images are put on its canvas.
+
+    Args:
+        frequencies: If not 0, a file's images may be complex, and any have an axis of so many.
     """
     dimension, box = instrument.dimension if instrument else dimension, None
     if isinstance(source, str) and canonical(source) == "heart-and-lungs":
@@ -43,8 +50,9 @@ def given_images(
     if not isinstance(source, str | OsPath):
         images = source if hasattr(source, "shape") else np.asarray(source)
         images = np.asarray(images)[None] if len(images.shape) == (dimension or 2) else images
-    elif instrument and instrument.body:
-        images, box = read_placed(source, instrument.dimension)
+        images = unstacked(images, dimension or 2, frequencies)  # type: ignore[arg-type]
+    elif instrument:
+        images, box = read_placed(source, instrument, frequencies)
     else:
         images = read_conductivity(source, dimension)
     if instrument and instrument.body:

@@ -1,7 +1,7 @@
 """Running a simulator over many images: in threads or on a cluster, into memory or a file."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,8 @@ from calderon.data.dataset import packed, write_dataset
 from calderon.data.lazy import blocks
 from calderon.data.measurement import Frames, Measurement
 from calderon.data.read import read
+from calderon.data.readers.open_file import OpenFile
 from calderon.data.write import MAX_MEMORY_BYTES, Arrays, frames_in, gather, write_arrays
-from calderon.geometry.instrument import Instrument
 from calderon.priors.catalogue import Draws
 from calderon.runtime.cluster import Cluster
 from calderon.runtime.files import atomic
@@ -28,9 +28,15 @@ _BATCH = 16  # Frames solved together. They fit the cache, and always start at t
 
 @dataclass(frozen=True, eq=False)
 class Simulation:
-    """Simulated data with its truth. `reconstruct`, `evaluate` and `train` take it as it is."""
+    """Simulated data with its truth. `reconstruct`, `evaluate` and `train` take it as it is.
+
+    Attributes:
+        voltages: Of an instrument, with the phase that all values share, which `data` has lost.
+            Any frequencies have an axis after that of the frames.
+    """
 
     data: Measurement
+    voltages: Frames | None = None
 
     @property
     def conductivity(self) -> Frames:
@@ -47,9 +53,10 @@ def _shard(simulator: Simulator, images: Frames, frames: slice, skipped: int, pa
     parts = []
     for start in range(frames.start, frames.stop, _BATCH):
         batch = images[start - skipped : min(start + _BATCH, frames.stop) - skipped]
-        parts.append(
-            {"conductivity": batch.astype(np.float32, copy=False), **simulator(batch, start)}
-        )
+        truth = {"conductivity": batch.real.astype(np.float32, copy=False)}
+        if np.iscomplexobj(batch):
+            truth["susceptivity"] = batch.imag.astype(np.float32)
+        parts.append({**truth, **simulator(batch, start)})
     arrays = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     return packed(arrays) if pack else arrays
 
@@ -65,7 +72,7 @@ def run(
 ) -> Simulation:
     """Simulate all the images. With an `output`, the result reads from that file."""
     source = images.images if isinstance(images, Placed) else images
-    budget = 2**20 if len(images.shape) == 4 else 2**22  # A voxel takes far longer than a pixel.
+    budget = 2**20 if len(images.shape) > 3 else 2**22  # A voxel takes far longer than a pixel.
     header, size = simulator.header(images.shape), frames_in(budget, images.shape[1:], 64)
     size -= size % _BATCH * (size > _BATCH)
 
@@ -85,11 +92,11 @@ def run(
 
     if output is None:
         arrays = gather(parts(), header.count, MAX_MEMORY_BYTES, "Give an output file.")
-        data = simulator.measurement({**header.arrays, **arrays})
-        return Simulation(replace(data, conductivity=arrays["conductivity"]))
+        return Simulation(
+            simulator.measurement({**header.arrays, **arrays}), arrays.get("voltages")
+        )
     if output.suffix.lower() == ".h5":
-        values = [getattr(simulator, field.name) for field in fields(simulator)]
-        settings = [v for v in values if not isinstance(v, Instrument)], header.attributes
+        settings = simulator.settings(), header.attributes
         sample = [images[: min(size, _BATCH)]] if isinstance(source, Draws) else blocks(images)
         write_dataset(
             output,
@@ -102,4 +109,4 @@ def run(
     else:
         with atomic(output) as scratch:
             write_arrays(scratch, header, parts())
-    return Simulation(read(output))
+    return Simulation(read(output), OpenFile(output).variables.get("voltages"))

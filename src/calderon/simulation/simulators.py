@@ -4,7 +4,7 @@ A simulator is plain settings, so that it can be sent to another machine.
 """
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -20,9 +20,10 @@ from calderon.data.measurement import (
     Measurement,
     NtdData,
 )
+from calderon.data.readers.recording import electrode_data
 from calderon.data.write import Arrays, Header
 from calderon.forward.ball import GRID
-from calderon.forward.disk import disk_ntd
+from calderon.forward.disk import conducting, disk_ntd
 from calderon.forward.domains import DISK, DOMAINS
 from calderon.forward.electrodes import ElectrodeModel
 from calderon.forward.images import ImageModel
@@ -40,7 +41,7 @@ _MOST_ANGLES, _MOST_LATITUDES = 4096, 45
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Simulator(ABC):
-    """The settings that all have. Their `repr` and header tell one run from another."""
+    """The settings that all have."""
 
     noise: Noise
     grid: int
@@ -55,6 +56,11 @@ class Simulator(ABC):
 
     def _noisy(self, clean: np.ndarray, first: int, dimension: int = 2) -> np.ndarray:
         return self.noise.add(clean, range(first, first + len(clean)), dimension)
+
+    def settings(self) -> list[object]:
+        """What tells its runs apart, beside their header."""
+        values = (getattr(self, field.name) for field in fields(self))
+        return [value for value in values if not isinstance(value, Instrument)]
 
     def shared(self) -> tuple[dict[str, np.ndarray], dict[str, str | float]]:
         """The header's own arrays and attributes."""
@@ -106,7 +112,8 @@ class NtdSimulator(Simulator):
         return {"ntd": ntd, "kernel": smoothed_kernel(ntd, sphere_grid(self.kernel)[0])}
 
     def measurement(self, arrays: Arrays) -> Measurement:
-        return (NtdData if self.dimension == 2 else BallData)(ntd=arrays["ntd"])
+        kind = NtdData if self.dimension == 2 else BallData
+        return kind(ntd=arrays["ntd"], conductivity=arrays["conductivity"])
 
     def shared(self) -> tuple[dict[str, np.ndarray], dict[str, str | float]]:
         grid = sphere_grid(self.kernel) if self.kernel and self.dimension == 3 else ()
@@ -120,11 +127,12 @@ class ElectrodeSimulator(Simulator):
     Attributes:
         contact: Impedance, times `background`, over the radius.
         background: The first image's, which sets the reference and the contact impedance of all.
+            It is complex if they are.
     """
 
     instrument: Instrument
     contact: float
-    background: float
+    background: Any
 
     @abstractmethod
     def reference(self) -> np.ndarray:
@@ -132,7 +140,11 @@ class ElectrodeSimulator(Simulator):
 
     def measurement(self, arrays: Arrays) -> Measurement:
         voltages, reference = arrays["voltages"], arrays["reference"]
-        return ElectrodeData(instrument=self.instrument, voltages=voltages, reference=reference)
+        if np.iscomplexobj(voltages):
+            data = electrode_data(voltages, self.instrument, reference[None])
+        else:
+            data = ElectrodeData(instrument=self.instrument, voltages=voltages, reference=reference)
+        return replace(data, conductivity=arrays["conductivity"])
 
     def shared(self) -> tuple[dict[str, np.ndarray], dict[str, str | float]]:
         return {"reference": self.reference()}, {"instrument": instrument_to_json(self.instrument)}
@@ -215,6 +227,8 @@ def simulator_for(
     """The simulator that suits some images, with the resolution that suits it by default."""
     if instrument and kernel:
         raise InputError("A kernel needs NtD data. Leave out the instrument or the kernel.")
+    if not instrument and np.iscomplexobj(images[:1]):
+        raise InputError("NtD matrices are real. Give an instrument to simulate a complex body.")
     if not 0 <= contact < np.inf:
         raise InputError(f"A contact impedance of {contact} is impossible. Give 0 or more.")
     common: dict[str, Any] = {"noise": noise, "instrument": instrument, "contact": contact}
@@ -226,10 +240,10 @@ def simulator_for(
             raise InputError(f"{name} is solved on a mesh, which has no modes. Leave them out.")
         grid = least_grid if grid is None else grid
         model = body_model(instrument_to_json(images.instrument), images.pixels, grid)
-        background = float(model.background(images[:1])[0])
+        background = model.background(images[:1]).item()
         return BodySimulator(grid=grid, pixels=images.pixels, background=background, **common)
     domain = DISK if instrument else DOMAINS[dimension]
-    domain.check(images[:1])
+    domain.check(conducting(images[:1]) if instrument else images[:1])
     if n_modes is None:
         n_modes = max(domain.modes, 2 * instrument.electrodes.count if instrument else 0)
     if grid is None:
@@ -238,5 +252,5 @@ def simulator_for(
         return NtdSimulator(
             noise=noise, grid=grid, n_modes=n_modes, kernel=kernel, dimension=dimension
         )
-    background = float(domain.background(images[:1])[0])
+    background = domain.background(images[:1]).item()
     return RingSimulator(grid=grid, n_modes=n_modes, background=background, **common)

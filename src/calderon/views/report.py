@@ -163,8 +163,10 @@ def _facts(evidence: Findings, shown: Image) -> list[tuple[str, str]]:
 def write_report(parts: Iterable[Image], count: int, path: Path) -> None:
     """Write the page for consecutive parts of `count` frames."""
     head, parts = peek(parts)
-    evidence = evidence_of(head.origin, compare=not head.is_chest)
+    evidence = evidence_of(head.origin, compare=not head.is_chest and head.frequency is None)
     absence = "The measurement is not at hand."
+    if head.frequency is not None:
+        absence = "Each frequency has a calibration of its own. Image one to compare its voltages."
     if head.is_chest:
         absence = "A flat image cannot give the voltages of a solid, moving chest. See the misfit."
     comparison = evidence.comparison

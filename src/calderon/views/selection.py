@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from calderon.data.hertz import in_words
 from calderon.data.image import LEAST_CONTRAST, Image
 from calderon.data.write import peek
 from calderon.views.verdicts import POOR_MISFIT, maker
@@ -74,6 +75,8 @@ class Selection:
         words = [f"frame {self.numbers[index]} of {count}"] if count > 1 else []
         if count > 1 and shown.frame_rate:
             words[0] += f" at {self.times[index]:.2f} s"
+        if shown.frequency is not None:
+            words.append(in_words(shown.frequency[index]))
         pixels = shown.conductivity[index][shown.inside]
         if np.isnan(pixels).all():
             return ", ".join([*words, "blank: too few values"])

@@ -92,19 +92,6 @@ def volts_in(table: NumberTable) -> float | None:
     return table.volts or (stated.pop() if len(stated) == 1 and stated != {1} else None)
 
 
-def _first_frequency(table: NumberTable, names: list[str]) -> NumberTable:
-    """Of a table with a row for each value and frequency, the rows of the first frequency."""
-    for column, name in enumerate(names):
-        if has_word(name, "f|freq|frequency") and table.values.shape[1] < FEWEST_VALUES:
-            frequencies = np.concatenate([block[:, column] for block in blocks(table.values)])
-            first, count = frequencies[0], len(np.unique(frequencies[frequencies > 0]))
-            if 1 < count <= len(frequencies) / FEWEST_VALUES:
-                values = spooled(block[block[:, column] == first] for block in blocks(table.values))
-                note = f"Only the first of {count} frequencies, {first.real:g}, is used."
-                return NumberTable(values, names, (*table.notes, note))
-    return table
-
-
 def _pairs(names: list[str], columns: list[int]) -> tuple[list[int], list[int], bool]:
     """Among `columns`, the first and the second parts of complex values, and if they are polar."""
     roles = {column: role_of(names[column]) for column in columns}
@@ -130,7 +117,6 @@ def combined(table: NumberTable, kept: list[int]) -> tuple[NumberTable, float | 
     """
     if not (names := table.names):
         return table, None
-    table = _first_frequency(table, names)
     head, is_narrow = table.values[:256], len(names) < FEWEST_VALUES
     free = [column for column in range(len(names)) if column not in kept]
     has_q = any(has_word(name, "q") for name in names)

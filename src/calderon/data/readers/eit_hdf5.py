@@ -7,6 +7,7 @@ every value. See Possner, Bulst and Adler, "HDF5-based data format for EIT data"
 
 import glob
 import re
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,6 +19,7 @@ from calderon.data.readers.open_file import OpenFile
 from calderon.data.readers.recording import electrode_data
 from calderon.data.readers.sciospec import holds_frames, read_frames
 from calderon.data.readers.variables import Variables, frames_of_length, listing, loaded
+from calderon.data.spectra import swept
 from calderon.geometry.builtin import ring_instrument
 from calderon.geometry.instrument import Instrument, Protocol, check_protocol_size
 from calderon.runtime.errors import InputError
@@ -25,7 +27,7 @@ from calderon.runtime.files import natural_order
 
 
 def _patterns(protocol: Variables) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Currents and meters (values, electrodes), and the values at the first frequency."""
+    """Currents and meters (values, electrodes), and each value's frequency, or 0."""
     entries = {
         (found[1], int(found[2])): loaded(protocol, name).real.ravel()
         for name in protocol
@@ -44,7 +46,7 @@ def _patterns(protocol: Variables) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     )
     named = [name for name in protocol if name.startswith("Stim.I.freq")]
     frequencies = loaded(protocol, named[0]).ravel() if named else np.zeros(1)
-    return currents, meters, np.resize(frequencies == frequencies[0], size)
+    return currents, meters, np.resize(np.nan_to_num(frequencies.real), size)
 
 
 def _frames(group: Variables, size: int) -> Frames:
@@ -88,21 +90,28 @@ def _recording(groups: dict[str, Variables], instrument: Instrument | None) -> E
         not np.array_equal(protocols[n][:2], protocols[names[0]][:2]) for n in names
     ):
         raise InputError(f"It holds {listing(groups)}. Pick one recording of EIT, as FILE::NAME.")
-    currents, meters, kept = protocols[names[0]]
-    frames = joined([_frames(groups[name], len(kept)) for name in names])
+    currents, meters, of_each = protocols[names[0]]
+    frames = joined([_frames(groups[name], len(of_each)) for name in names])
     rate = _frame_rate(groups[names[0]], frames.shape[0])
-    notes = ("Only the first of its frequencies is used.",) * (not kept.all())
-    kept &= currents.any(1) & meters.any(1)
-    frames, currents, meters = (
-        mapped(frames, lambda block: block[:, kept]),
-        currents[kept],
-        meters[kept],
-    )
-    if not kept.any() or (np.count_nonzero(meters, axis=1) > 1).any():
+    frequencies = list(dict.fromkeys(of_each[of_each > 0].tolist() or of_each[:1].tolist()))
+
+    def at(place: int) -> ElectrodeData:
+        kept = (of_each == frequencies[place]) & currents.any(1) & meters.any(1)
+        own = mapped(frames, lambda block: block[:, kept])
+        return replace(_measured(own, currents[kept], meters[kept], instrument), frame_rate=rate)
+
+    return swept(frequencies, at)
+
+
+def _measured(
+    frames: Frames, currents: np.ndarray, meters: np.ndarray, instrument: Instrument | None
+) -> ElectrodeData:
+    """From the frames at one frequency, and their values' patterns."""
+    if not len(meters) or (np.count_nonzero(meters, axis=1) > 1).any():
         used = (currents != 0).any(0) | (meters != 0).any(0)
         protocol = Protocol(currents=currents[:, used], meters=meters[:, used])
         device = ring_instrument(f"ring{used.sum()}", protocol)
-        return electrode_data(frames, device, frame_rate=rate, notes=notes)
+        return electrode_data(frames, device)
     # Each reading is one channel's potential against ground.
     pairs = np.c_[currents.argmax(1), currents.argmin(1)]
     starts = np.flatnonzero(np.r_[True, np.diff(pairs, axis=0).any(1)])
@@ -117,7 +126,7 @@ def _recording(groups: dict[str, Variables], instrument: Instrument | None) -> E
     channels = Channels.of(pairs[starts] + 1, own + 1, readings, instrument)
     device = channels.instrument("sciospec", float(np.median(currents.max(1))))
     frames = mapped(frames, channels.values)
-    return electrode_data(frames, device, frame_rate=rate, notes=notes + channels.notes)
+    return electrode_data(frames, device, notes=channels.notes)
 
 
 def read_eit_hdf5(file: OpenFile, instrument: Instrument | None) -> ElectrodeData | None:

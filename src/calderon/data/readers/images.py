@@ -2,11 +2,19 @@
 
 import numpy as np
 
-from calderon.data.lazy import Frames, mapped, settled
+from calderon.data.lazy import Array, Frames, mapped, settled
 from calderon.data.readers.eidors import eidors_image
 from calderon.data.readers.open_file import OpenFile
 from calderon.data.readers.table import NumberTable
-from calderon.data.readers.variables import BARE, Variables, listing, loaded, numbers, stack_of
+from calderon.data.readers.variables import (
+    BARE,
+    Variables,
+    listing,
+    loaded,
+    numbers,
+    stack_of,
+    whole,
+)
 from calderon.geometry.voxels import MAX_VOXELS
 from calderon.runtime.errors import InputError
 
@@ -86,12 +94,20 @@ def image_box(variables: Variables, dimension: int) -> np.ndarray | None:
     return np.array(ends) if len(ends) == dimension else None
 
 
+def unstacked(images: Array, dimension: int, frequencies: int) -> Array:
+    """Images that go through the frequencies in turn, if they had an axis of those after frames."""
+    if len(images.shape) == dimension + 2 and images.shape[1] == frequencies > 1:
+        return whole(images).reshape(-1, *images.shape[2:])
+    return images
+
+
 def read_images(
-    variables: Variables, dimension: int | None = None, *, square: bool = True
+    variables: Variables, dimension: int | None = None, *, square: bool = True, frequencies: int = 0
 ) -> Frames:
     """Shape (frames, rows, columns), or (frames, slices, rows, columns) for volumes.
 
-    If `square`, the x and y of flat images must span a square.
+    If `square`, the x and y of flat images must span a square. If a number of `frequencies` is
+    given, the images may be complex, and are as `unstacked` leaves them.
     """
     name = next((name for name in (*IMAGE_NAMES, BARE) if name in variables), None)
     if name is None:
@@ -100,7 +116,9 @@ def read_images(
             "Save the image under that name, or pick it as FILE::NAME."
         )
     array = numbers(variables, name)
-    if array.dtype.kind == "c":
+    if frequencies and dimension:
+        array = unstacked(array, dimension, frequencies)
+    elif array.dtype.kind == "c":
         raise InputError("The conductivity is complex. Give its real part.")
     axes, swapped = _coordinates(variables)
     dimension = stated_dimension(variables) or dimension or (3 if "z" in axes else 2)

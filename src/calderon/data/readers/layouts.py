@@ -166,7 +166,7 @@ def find_frames(table: NumberTable, instrument: Instrument | None, title: str = 
     if len(shape) > 2 and (fitting := set(shape) & set(usual)):
         raise InputError(
             f"Numbers of shape {shape} have more axes than frames of {max(fitting)} values. "
-            "Save one frequency or trial at a time."
+            "List its `frequencies`, or save one trial at a time."
         )
     square = len(shape) in (2, 3) and shape[-1] == shape[-2] and instrument is None
     raise InputError(

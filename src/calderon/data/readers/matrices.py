@@ -23,7 +23,7 @@ from calderon.geometry.instrument import Instrument
 from calderon.runtime.errors import InputError
 
 _KERNEL_MODES = 127
-_NAMES = ("ntd", "kernel", "kernel_3heart", "ntd_array")
+MATRIX_NAMES = ("ntd", "kernel", "kernel_3heart", "ntd_array")
 
 Conversion = Callable[[np.ndarray], np.ndarray]
 
@@ -86,7 +86,7 @@ def _matrices(frames: Frames, name: str, variables: Variables) -> MatrixData:
 
 def read_matrices(file: OpenFile, instrument: Instrument | None) -> MatrixData | None:
     """The matrices that a file holds under one of their usual names."""
-    for name in _NAMES:
+    for name in MATRIX_NAMES:
         if name in (file.picked or file.variables):
             frames = stack_of(numbers(file.variables, name), f"`{name}`")
             return _matrices(frames, name, file.variables)

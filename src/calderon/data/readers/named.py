@@ -90,21 +90,26 @@ def _with_parts_joined(arrays: Variables) -> Variables:
     return arrays
 
 
-def _tables(file: OpenFile) -> dict[str, NumberTable]:
+def candidates(file: OpenFile) -> Variables:
     """All that a file of variables holds which could be voltages, or which the user picked."""
-    fields, tables = measurements_in(file.fields), {}
+    fields, found = measurements_in(file.fields), {}
     has_mesh = any(name.rpartition(".")[2].lower() in MESH_NAMES[1] for name in fields)
     listed, _ = electrodes_in_variables(fields)
-    for name, value in _with_parts_joined(fields).items():
+    for name, value in fields.items():
         last = name.rpartition(".")[2]
         of_mesh = has_mesh and any(last.lower() in names for names in MESH_NAMES)
         aside = name in listed or of_mesh or _NOT_VOLTAGES.fullmatch(last)
         if isinstance(value, NumberTable):
-            tables[name] = value
+            found[name] = value
         elif is_numeric(value) and value.shape and math.prod(value.shape):
             likely = math.prod(value.shape) >= FEWEST_VALUES and not aside
-            tables |= {name: NumberTable(value)} if likely or name in (BARE, *file.picked) else {}
-    return tables
+            found |= {name: value} if likely or name in (BARE, *file.picked) else {}
+    return found
+
+
+def _tables(file: OpenFile) -> dict[str, NumberTable]:
+    found = _with_parts_joined(candidates(file)).items()
+    return {name: v if isinstance(v, NumberTable) else NumberTable(v) for name, v in found}
 
 
 def _choice(file: OpenFile, found: dict[str, PlainFrames], faults: dict[str, str]) -> list[str]:

@@ -30,11 +30,13 @@ class OpenFile:
     Attributes:
         pick: The array, sheet or column that the user asked for, as in `FILE::NAME`.
         frames: The range of frames that they asked for, as in `FILE::20:30`.
+        frequencies: In Hz, if they said which ones it goes through.
     """
 
     path: Path
     pick: str | None = None
     frames: str | None = None
+    frequencies: tuple[float, ...] = ()
 
     @classmethod
     def named(cls, name: PathLike) -> "OpenFile":
@@ -44,6 +46,12 @@ class OpenFile:
             return cls(Path(name))
         frames = picks.pop() if RANGE.fullmatch(picks[-1]) else None
         return cls(Path(path), "::".join(picks) or None, frames)
+
+    def holding(self, **views: object) -> "OpenFile":
+        """The file as if it had this `table`, or these `variables` and `fields`."""
+        part = replace(self, frequencies=())
+        vars(part).update(head=self.head, **views)
+        return part
 
     def __str__(self) -> str:
         return "::".join(filter(None, [str(self.path), self.pick, self.frames]))

@@ -13,6 +13,7 @@ from calderon.data.readers.channels import Channels
 from calderon.data.readers.open_file import OpenFile
 from calderon.data.readers.recording import electrode_data
 from calderon.data.readers.text import open_text
+from calderon.data.spectra import swept
 from calderon.geometry.instrument import Instrument
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import natural_order
@@ -31,28 +32,28 @@ _GROUP = 16
 
 @dataclass(frozen=True, eq=False)
 class _Frame:
-    """One file at its first frequency.
+    """One file.
 
     Attributes:
         drives: Source and sink, as channels counted from 1, shape (drives, 2).
         columns: The channel of each reading.
         partners: The channel that each is measured against, unless that is ground.
-        lines: The text of the readings under each drive, with the number of its line.
+        lines: For each frequency, the text of the readings under each drive, and its line's number.
     """
 
     drives: np.ndarray
     columns: np.ndarray
     partners: np.ndarray | None
-    lines: list[tuple[int, str]]
+    lines: list[list[tuple[int, str]]]
     current: float
     rate: float
-    frequencies: int
+    frequencies: tuple[float, ...]
 
-    def readings(self, wanted: np.ndarray) -> np.ndarray:
+    def readings(self, wanted: np.ndarray, frequency: int) -> np.ndarray:
         """Shape (drives, columns). Only those `wanted` are parsed, as many are often idle."""
         places = np.c_[2 * wanted, 2 * wanted + 1].ravel().tolist()
-        found = np.zeros((len(self.lines), len(self.columns)), complex)
-        parts = [_numbers(line, 2 * len(self.columns), places) for line in self.lines]
+        found = np.zeros((len(self.drives), len(self.columns)), complex)
+        parts = [_numbers(line, 2 * len(self.columns), places) for line in self.lines[frequency]]
         found[:, wanted] = np.array(parts).view(complex)
         return found
 
@@ -92,13 +93,14 @@ def _parse(path: Path) -> _Frame:
     header, body = lines[: length == 9] + lines[:length], lines[length:]
     if len(header) < 10 or len(body) < 2:
         raise InputError("It is cut short before its first voltages. Export it again.")
-    frequencies, current, rate = (_numbers(line, 1)[0] for line in header[7:10])
+    low, high, log, count, current, rate = (_numbers(line, 1)[0] for line in header[4:10])
     mode, boundary = (_numbers(line, 1)[0] for line in header[13:15]) if length > 14 else (1, 1)
-    if not (frequencies.is_integer() and frequencies > 0 and 0 < current < 1 and mode in _SPANS):
-        raise InputError(
-            "Its header has no valid current, mode or frequency count. Export it again."
-        )
-    step = int(frequencies) + 1
+    sweeps = count == 1 or (
+        count.is_integer() and count > 1 and 0 < min(low, high) < max(low, high)
+    )
+    if not (sweeps and 0 < current < 1 and mode in _SPANS):
+        raise InputError("Its header has no valid current, mode or frequencies. Export it again.")
+    step = int(count) + 1
     if len(body) % step:
         raise InputError(f"It is cut short at line {body[-1][0]}. Export it again.")
     drives = np.array([_numbers(line, 2) for line in body[::step]])
@@ -106,7 +108,9 @@ def _parse(path: Path) -> _Frame:
     if span := _SPANS[int(mode)]:
         group = _GROUP if boundary == 1 else max(_GROUP, columns.max(initial=0))
         partners = (columns - 1) // group * group + (columns - 1 + span) % group + 1
-    return _Frame(drives, columns, partners, body[1::step], current, rate, int(frequencies))
+    frequencies = (np.geomspace if log and count > 1 else np.linspace)(low, high, int(count))
+    lines_of_each = [body[start::step] for start in range(1, step)]
+    return _Frame(drives, columns, partners, lines_of_each, current, rate, (*frequencies.tolist(),))
 
 
 def holds_frames(folder: Path) -> bool:
@@ -132,37 +136,36 @@ def read_frames(folder_or_file: Path, instrument: Instrument | None) -> Electrod
     """One frame, or a folder of frames from one setup."""
     files = _frame_files(folder_or_file) if folder_or_file.is_dir() else [folder_or_file]
 
-    def values(path: Path) -> np.ndarray:
+    def values(path: Path, frequency: int) -> np.ndarray:
         try:
             frame = _parse(path)
-            if np.array_equal(frame.drives, first.drives) and np.array_equal(
-                frame.columns, first.columns
-            ):
-                readings = frame.readings(channels.used).ravel()[None]
+            settings = "drives", "columns", "frequencies"
+            if all(np.array_equal(getattr(frame, n), getattr(first, n)) for n in settings):
+                readings = frame.readings(channels.used, frequency).ravel()[None]
                 return channels.values(readings)[0] * (first.current / frame.current)
             raise InputError(
-                f"It has other drives than {files[0].name}, or is cut short. "
+                f"It has other drives or frequencies than {files[0].name}, or is cut short. "
                 "Keep each setup in a folder of its own."
             )
         except InputError as error:
             raise InputError(f"{path.name}: {error}" if len(files) > 1 else str(error)) from None
 
     first = _parse(files[0])
-    readings = first.readings(np.arange(len(first.columns)))
+    readings = first.readings(np.arange(len(first.columns)), 0)
     channels = Channels.of(first.drives, first.columns, readings, instrument, first.partners)
     device = channels.instrument("sciospec", first.current)
     serials = [int("0" + file.stem[len(file.stem.rstrip("0123456789")) :]) for file in files]
     unbroken = serials[-1] - serials[0] == len(files) - 1
-    note = f"Only the first of {first.frequencies} frequencies is used."
-    return electrode_data(
-        LazyFrames(
+    rate = first.rate if unbroken and 0 < first.rate < 1e6 else None
+
+    def at(frequency: int) -> ElectrodeData:
+        frames = LazyFrames(
             (len(files), device.protocol.size),
-            lambda wanted: np.array([values(files[i]) for i in wanted]),
-        ),
-        device,
-        frame_rate=first.rate if unbroken and 0 < first.rate < 1e6 else None,
-        notes=channels.notes + (note,) * (first.frequencies > 1),
-    )
+            lambda wanted: np.array([values(files[i], frequency) for i in wanted]),
+        )
+        return electrode_data(frames, device, frame_rate=rate, notes=channels.notes)
+
+    return swept(first.frequencies, at)
 
 
 def read_sciospec(file: OpenFile, instrument: Instrument | None) -> ElectrodeData | None:
