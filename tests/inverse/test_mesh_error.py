@@ -51,7 +51,7 @@ def test_the_error_found_beside_a_body_is_that_of_the_empty_mesh(meshed, resisti
     assert found.shares[0] == pytest.approx(1 - MODES * empty[-1, -1], abs=0.01)
 
 
-@pytest.mark.parametrize("n_modes", [16, 24, 32])
+@pytest.mark.parametrize("n_modes", [10, 12, 16, 24, 32])
 def test_layers_round_the_rim_are_not_taken_for_a_mesh(n_modes):
     j = fourier.frequencies(n_modes)
     shares = [
@@ -104,3 +104,9 @@ def test_a_reference_is_a_file_an_array_or_a_frame(meshed, tmp_path):
         np.testing.assert_allclose(data.reference, empty, atol=1e-7)
     with pytest.raises(calderon.InputError, match="same modes"):
         calderon.reconstruct(body, reference=fourier.unit_ntd(16))
+
+
+@pytest.mark.parametrize("n_modes", [6, 8, 12])
+def test_intervals_allow_for_a_mesh_that_few_modes_cannot_show(meshed, truth, n_modes):
+    ntd = add_noise(fourier.truncate(meshed[1][None], n_modes), 0.01, np.random.default_rng(2))
+    assert calderon.score(calderon.reconstruct(ntd, pixels=128), truth)["coverage"] > 0.9

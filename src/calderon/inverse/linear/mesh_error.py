@@ -17,7 +17,9 @@ from calderon.inverse.linear.ntd_encoder import LEAST_NOISE, rough_resistivity
 from calderon.inverse.linear.priors import plain_prior
 from calderon.inverse.linear.spectrum import MODES
 
-_FEWEST_MODES = 16  # With fewer, many bodies have a trace that has not faded by the last one.
+_FEWEST_MODES = 8
+_TELLING_MODES = 16  # With fewer, many bodies have a trace that has not faded by the last one.
+_HIDDEN = 0.015  # An error can then hide in it, and moves the log of the background by this.
 _HARMLESS = 0.001  # A fall of j R_jj over the last quarter of the modes that moves no image.
 _CLEARLY = 4  # Standard deviations of the noise.
 _USUAL_SHARE = 0.1  # The mean of an exponential prior on the error at the last mode.
@@ -148,6 +150,7 @@ def mesh_errors(matrices: np.ndarray) -> MeshErrors:
     """Of NtD matrices of the disk, with any background and noise."""
     found = MeshErrors(matrices, *np.zeros((2, len(matrices))))
     given = matrices.shape[-1] // 2
+    found.doubts[:] = hidden = _HIDDEN * (given < _TELLING_MODES)
     if (n := min(given, MODES)) < _FEWEST_MODES:
         return found
     ntd = truncate(matrices, n)
@@ -165,7 +168,8 @@ def mesh_errors(matrices: np.ndarray) -> MeshErrors:
     deviations = np.maximum(deviations, LEAST_NOISE * kernel_norm(ntd))
     cleaned, kept = np.array(matrices), np.ix_(*[np.r_[:n, given : given + n]] * 2)
     for at, frame in zip(np.flatnonzero(clear), suspects[clear], strict=True):
-        error, found.doubts[frame] = _Fit(n)(ntd[at].astype(float), deviations[at])
+        error, doubt = _Fit(n)(ntd[at].astype(float), deviations[at])
+        found.doubts[frame] = max(doubt, hidden)
         cleaned[frame][kept] -= rough[at] * error
         found.shares[frame] = -error[-1, -1] / (ntd[at, -1, -1] - error[-1, -1])
     return MeshErrors(cleaned, found.shares, found.doubts)
