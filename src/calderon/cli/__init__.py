@@ -1,1 +1,1 @@
-"""Argument parsing for the `calderon` command."""
+"""The `calderon` command. `main` starts it, and `commands` calls the public functions."""

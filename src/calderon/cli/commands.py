@@ -1,5 +1,6 @@
 """The commands. Each calls the function of its name, and says what came of it."""
 
+import itertools
 import json as json_text
 import os
 from pathlib import Path
@@ -10,6 +11,7 @@ from cyclopts import App
 import calderon
 from calderon.cli.signatures import REQUIRED, command_of
 from calderon.runtime.files import check_output
+from calderon.runtime.words import counted
 
 app = App(
     name="calderon",
@@ -23,7 +25,8 @@ app = App(
 
 def _unused(stem: str, suffix: str) -> Path:
     """A name in this folder that overwrites nothing."""
-    names = (Path(f"{stem}{f'-{n}' * (n > 1)}{suffix}") for n in range(1, 10**6))
+    endings = itertools.chain([""], (f"-{number}" for number in itertools.count(2)))
+    names = (Path(f"{stem}{ending}{suffix}") for ending in endings)
     return next(name for name in names if not os.path.lexists(name))
 
 
@@ -76,7 +79,7 @@ def inspect(*files: str, progress: object, json: bool = False, **options: Any) -
 @command_of(calderon.simulate, output=REQUIRED)
 def simulate(**options: Any) -> str:
     count = len(calderon.simulate(**options).data)
-    return f"Wrote {options['output']}: {count} sample{'s' * (count > 1)}."
+    return f"Wrote {options['output']}: {counted(count, 'sample')}."
 
 
 @app.command
@@ -100,10 +103,10 @@ def calibrate(**options: Any) -> str:
 @command_of(calderon.evaluate, json=True, data=REQUIRED)
 def evaluate(json: bool = False, **options: Any) -> str:
     scores = calderon.evaluate(**options)
-    lines = (
-        f"{name:17}{value:{'' if name == 'samples' else '.4g'}}" for name, value in scores.items()
-    )
-    return json_text.dumps(scores) if json else "\n".join(lines)
+    if json:
+        return json_text.dumps(scores)
+    forms = dict.fromkeys(scores, ".4g") | {"samples": ""}
+    return "\n".join(f"{name:17}{value:{forms[name]}}" for name, value in scores.items())
 
 
 @app.command

@@ -5,11 +5,10 @@ import os
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -39,39 +38,54 @@ def _line(number: int, image: Image, *, pixels: bool) -> str:
     return f'{{"frame": {number}, "model": {json.dumps(image.model[0])}, {fields}}}'
 
 
+def _print_each(images: Iterable[Image], *, pixels: bool) -> None:
+    """Until the images end, the user stops, or whoever reads the output has seen enough."""
+    told: set[str] = set()
+    try:
+        for number, image in enumerate(images):
+            # A fault is told when it starts, and not again while it lasts.
+            notes = {re.sub(r" in frame \d+", "", note): note for note in image.notes}
+            for fault, note in notes.items():
+                if fault not in told:
+                    print(note, file=sys.stderr)
+            told = set(notes)
+            print(_line(number, image, pixels=pixels), flush=True)
+    except KeyboardInterrupt:
+        pass
+    except BrokenPipeError:  # Python would fail again when it flushes at its exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class _Spool:
+    """Keeps frames in a file as they go by, so that a long run takes no memory."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._last, self.count = file, np.empty(0), 0
+
+    def keep(self, frame: np.ndarray) -> np.ndarray:
+        self._file.write(frame.tobytes())
+        self._last, self.count = frame, self.count + 1
+        return frame
+
+    def frames(self) -> Any:
+        self._file.flush()
+        return in_file(self._file, self._last.dtype, (self.count, len(self._last)))
+
+
 def follow(output: Path | None, progress: object, **options: Any) -> str:
     """Print images until the input ends or the user stops. With an output, save them all then."""
     note_input("/dev/stdin")  # It may be a file, and the output too.
     instrument = options.get("instrument") and calderon.load_instrument(options["instrument"])
     skipped: Counter[str] = Counter()
     sys.stdin.reconfigure(encoding="utf-8-sig", errors="replace")  # type: ignore[union-attr]
-    with TemporaryFile() as spool:
-        kept: list[Any] = []
-        told: set[str] = set()
-
-        def frames() -> Iterator[np.ndarray]:
-            for frame in arriving_frames(sys.stdin, instrument, skipped):
-                if output:
-                    spool.write(frame.tobytes())
-                    kept[:] = frame, spool.tell() // frame.nbytes
-                yield frame
-
-        with suppress(KeyboardInterrupt):
-            try:
-                for number, image in enumerate(calderon.live(frames(), **options)):
-                    # A fault is told when it starts, and not again while it lasts.
-                    notes = {re.sub(r" in frame \d+", "", note): note for note in image.notes}
-                    for key in (key for key in notes if key not in told):
-                        print(notes[key], file=sys.stderr)
-                    told = set(notes)
-                    print(_line(number, image, pixels=not output), flush=True)
-            except BrokenPipeError:  # The reader has seen enough.
-                os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    frames = arriving_frames(sys.stdin, instrument, skipped)
+    with TemporaryFile() as file:
+        spool = _Spool(file)
+        images = calderon.live(map(spool.keep, frames) if output else frames, **options)
+        _print_each(images, pixels=not output)
         if skipped:
             print(f"{counted(skipped.total(), 'damaged line')} gave blank frames.", file=sys.stderr)
-        if output and kept:
-            spool.flush()
-            recording = in_file(spool, kept[0].dtype, (kept[1], len(kept[0])))
-            calderon.stream(recording, **live_options(options)).save(output)
-            print(f"Wrote {output}: {counted(kept[1], 'frame')}.", file=sys.stderr)
+        if output and spool.count:
+            calderon.stream(spool.frames(), **live_options(options)).save(output)
+            print(f"Wrote {output}: {counted(spool.count, 'frame')}.", file=sys.stderr)
     return ""

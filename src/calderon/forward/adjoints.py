@@ -21,6 +21,7 @@ from calderon.forward.schur import SchurSolver
 
 
 def array(tensor: Tensor) -> np.ndarray:
+    """A tensor's values, for the solver."""
     try:
         return tensor.numpy(force=True)
     except RuntimeError as error:  # The tensors of PyTorch's older vmap have no memory to read.
@@ -31,7 +32,7 @@ def array(tensor: Tensor) -> np.ndarray:
 
 
 def _total(solver: SchurSolver, *terms: tuple[Any, Tensor | None, Tensor | None]) -> Any:
-    """The sum of some functions of two tensors, where None stands for a tensor of zeros."""
+    """The sum of f(a, b) over terms (f, a, b). None stands for zeros, so its term drops out."""
     return sum(f.apply(solver, a, b) for f, a, b in terms if a is not None and b is not None)
 
 
@@ -57,10 +58,8 @@ class _BySample(torch.autograd.Function):
             else tensor.movedim(axis, 0)
             for tensor, axis in zip(tensors, axes[1:], strict=True)
         )
-        found, shape = (
-            cls.apply(owner, *(stack.flatten(0, 1) for stack in stacks)),
-            (info.batch_size, -1),
-        )
+        found = cls.apply(owner, *(stack.flatten(0, 1) for stack in stacks))
+        shape = info.batch_size, -1
         if isinstance(found, tuple):
             return tuple(part.unflatten(0, shape) for part in found), (0,) * len(found)
         return found.unflatten(0, shape), 0
@@ -78,7 +77,11 @@ def constant(function: Callable[..., np.ndarray], *tensors: Tensor) -> Tensor:
 
 
 class _Analytic(_BySample):
-    """Gives `push` and `pull` the solver, the inputs and the last output; then the changes."""
+    """A function with its derivatives: `push` is forward mode, and `pull` is reverse mode.
+
+    Both are given the solver, the function's inputs and its last output. Then `push` gets the
+    changes of the inputs, and `pull` the weights on the outputs.
+    """
 
     push: Callable[..., Any]
     pull: Callable[..., tuple[Tensor, ...]]
@@ -99,6 +102,8 @@ class _Analytic(_BySample):
 
 
 class Outflow(_Analytic):
+    """K U: the current that leaves each node, at the potentials U."""
+
     @staticmethod
     def forward(solver: SchurSolver, conductivity: Tensor, u: Tensor) -> Tensor:
         return torch.from_numpy(derivatives.outflows(solver.network, array(conductivity), array(u)))
@@ -113,6 +118,8 @@ class Outflow(_Analytic):
 
 
 class Energy(_Analytic):
+    """The slope of tr(Uᵀ K V) by the conductivity of each cell."""
+
     @staticmethod
     def forward(solver: SchurSolver, u: Tensor, v: Tensor) -> Tensor:
         return torch.from_numpy(derivatives.energies(solver.network, array(u), array(v)))
@@ -127,6 +134,8 @@ class Energy(_Analytic):
 
 
 class Solve(_Analytic):
+    """K⁻¹ F: the potentials that the currents F cause."""
+
     @staticmethod
     def forward(solver: SchurSolver, conductivity: Tensor, sources: Tensor) -> Tensor:
         return torch.from_numpy(solver.potentials(array(conductivity), array(sources)))

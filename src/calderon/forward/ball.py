@@ -20,7 +20,6 @@ from calderon.runtime.errors import InputError
 GRID, DEGREE = 40, 8
 MAX_GRID, MAX_DEGREE = 80, 20
 
-# Between Gauss's points and the corners, the errors of the high degrees largely cancel.
 _QUADRATURE = np.array([-1, 1]) * 0.5**0.5
 """Between Gauss's points and the corners, where the errors of the high degrees largely cancel."""
 _PROBES = 3  # Points along a side of a cell at which the volume is read.

@@ -104,16 +104,16 @@ def _add_projection(
                 total[value] += share * slopes[value]
 
 
-def _kind(potentials: np.ndarray, other: np.ndarray) -> np.dtype:
-    """The precision of the potentials, which is complex if either is."""
-    return np.result_type(potentials, "F" if np.iscomplexobj(other) else "f")
+def number_type(precision: np.dtype, other: Basis) -> np.dtype:
+    """The type `precision`, made complex if the array `other` is."""
+    return np.result_type(precision, np.complex64 if np.iscomplexobj(other) else np.float32)
 
 
 def outflows(
     network: Network, conductivity: np.ndarray, u: np.ndarray, threads: int | None = None
 ) -> np.ndarray:
     """K(γ) U, for any γ (samples, cells) and U (samples, nodes, columns)."""
-    out = np.zeros(u.shape, _kind(u, conductivity))
+    out = np.zeros(u.shape, number_type(u.dtype, conductivity))
 
     def fill(sample: int) -> None:
         given = network.conductances @ conductivity[sample], u[sample]
@@ -127,7 +127,7 @@ def energies(
     network: Network, u: np.ndarray, v: np.ndarray, threads: int | None = None
 ) -> np.ndarray:
     """The slope of tr(Uᵀ K V) by each cell's conductivity, shape (samples, cells)."""
-    kind = _kind(u, v)
+    kind = number_type(u.dtype, v)
 
     def one(sample: int) -> np.ndarray:
         products = np.zeros(network.ends.shape[1], kind)
@@ -160,7 +160,7 @@ class Fields:
 
     def vjp(self, weights: np.ndarray) -> np.ndarray:
         """Jᵀ·w: the gradient of Σ weights·matrices for each sample, shape (samples, cells)."""
-        adjoints = self.potentials @ -weights.astype(_kind(self.potentials, weights))
+        adjoints = self.potentials @ -weights.astype(number_type(self.potentials.dtype, weights))
         return energies(self.network, self.potentials, adjoints, self.threads)
 
     def jacobian(
@@ -208,7 +208,7 @@ class Fields:
         def block_of(task: tuple[int, slice]) -> np.ndarray:
             return fill(task, np.empty((n_values, task[1].stop - task[1].start), dtype), 0)
 
-        kind = np.result_type(dtype, "F" if np.iscomplexobj(basis) else "f")
+        kind = number_type(dtype, basis)
         out = np.zeros((len(potentials), width + 1, n_values), kind)
         rows = sparse.csr_array(basis, dtype=kind) if sparse.issparse(basis) else np.asarray(basis)
         for block, (sample, part) in zip(spread(block_of, tasks, self.threads), tasks, strict=True):

@@ -37,9 +37,8 @@ def _solved(
 ) -> Tensor:
     """Matrices of inputs (..., width). Potentials are found only if a derivative may follow."""
     first, batch = inputs[0], torch.broadcast_shapes(*(given.shape[:-1] for given in inputs))
-    precision = getattr(
-        torch, solver.number_type(np.empty(0, "F" if first.is_complex() else "f")).name
-    )
+    precision = getattr(torch, solver.dtype.name)
+    precision = precision.to_complex() if first.is_complex() else precision
     flat = [
         given.expand(*batch, -1).reshape(-1, given.shape[-1]).to("cpu", precision)
         for given in inputs
@@ -71,9 +70,8 @@ def impedance(model: BodyModel, conductivity: Tensor, contact: Tensor | ArrayLik
     def differentiable(cells: Tensor, contacts: Tensor) -> Tensor:
         # The model checks the contacts, and raises those that are too perfect to solve with.
         coefficients = constant(model.coefficients, cells, contacts)
-        facets = (
-            1 / coefficients[:, model.n_cells :] + (contacts - contacts.detach())[:, model.owner]
-        )
+        zeros_with_slope = (contacts - contacts.detach())[:, model.owner]
+        facets = 1 / coefficients[:, model.n_cells :] + zeros_with_slope
         matrices = Ports.apply(model.schur, torch.cat([cells, 1 / facets], 1))[0]
         constant(model.checked, coefficients, matrices)
         return centred(matrices)
@@ -120,7 +118,8 @@ def ntd_of_cells(solver: DiskSolver, conductivity: Tensor) -> Tensor:
     return _solved(solver.schur, solver.on_cells, differentiable, cells)
 
 
-def _checked(images: np.ndarray) -> np.ndarray:
+def _check_images(images: np.ndarray) -> np.ndarray:
+    """Refuse what is no conductivity. The result is a dummy, which `constant` needs."""
     check_conductivity(images)
     return np.zeros(len(images))
 
@@ -128,7 +127,7 @@ def _checked(images: np.ndarray) -> np.ndarray:
 def ntd(solver: DiskSolver, images: Tensor) -> Tensor:
     """Images (..., rows, columns) over [-1, 1]² → the matrices that `solver` gives for them."""
     shape, images = tuple(images.shape[-2:]), images.to(_inexact(images))
-    constant(_checked, images.reshape(-1, *shape))
+    constant(_check_images, images.reshape(-1, *shape))
 
     def read(pixels: np.ndarray) -> Tensor:
         chosen = torch.from_numpy(pixels.astype(np.int64)).to(images.device)
@@ -140,11 +139,10 @@ def ntd(solver: DiskSolver, images: Tensor) -> Tensor:
     return ntd_of_cells(solver, (pixels * weights).sum(-2) / weights.sum(-2))
 
 
-def _apart(centres: np.ndarray, widths: np.ndarray) -> np.ndarray:
-    """Refuses electrodes that overlap."""
-    return np.array(
-        [Electrodes(centres=c, widths=w).gaps for c, w in zip(centres, widths, strict=True)]
-    )
+def _check_apart(centres: np.ndarray, widths: np.ndarray) -> np.ndarray:
+    """Refuse electrodes that overlap. The result is a dummy, which `constant` needs."""
+    rings = (Electrodes(centres=c, widths=w) for c, w in zip(centres, widths, strict=True))
+    return np.array([ring.count for ring in rings])
 
 
 def ring_impedance(
@@ -159,15 +157,12 @@ def ring_impedance(
     """
     angles, n_modes = centres.to("cpu", torch.double), matrices.shape[-1] // 2
     arcs, contacts = (_like(given, angles).expand_as(angles) for given in (widths, contact))
-    constant(_apart, angles[None], arcs[None])
+    constant(_check_apart, angles[None], arcs[None])
     middles, lengths = panels_of(angles, arcs, PANELS, torch)
-    j, owner = (
-        _like(frequencies(n_modes), angles),
-        _like(np.eye(len(angles)).repeat(PANELS, 0), angles),
-    )
-    waves = torch.cos(
-        torch.outer(middles, j) - torch.pi / 2 * (torch.arange(len(j)) >= n_modes).double()
-    )
+    j = _like(frequencies(n_modes), angles)
+    owner = _like(np.eye(len(angles)).repeat(PANELS, 0), angles)
+    is_sine = (torch.arange(len(j)) >= n_modes).double()
+    waves = torch.cos(torch.outer(middles, j) - torch.pi / 2 * is_sine)
     modes = waves * torch.sinc(torch.outer(lengths, j) / (2 * torch.pi)) / torch.pi**0.5
     # The constant grounds the net current, which balanced patterns never have.
     empty = panel_potentials(middles, lengths, torch) + torch.diag(owner @ contacts / lengths) + 1

@@ -40,9 +40,7 @@ def belt_fields(
         Shapes (electrodes, electrodes) and (cells, 2, electrodes).
     """
     cells, spreads = mesh.cells, _spreads(mesh)
-    entries = conductivity[:, None, None] * simplex_mesh(mesh.nodes, cells).stiffness
-    places = cells.repeat(3, 1).ravel(), np.tile(cells, 3).ravel()
-    stiffness = sparse.csc_array((entries.ravel(), places))
+    stiffness = simplex_mesh(mesh.nodes, cells).assembled(conductivity)
     mass = np.bincount(cells.ravel(), (conductivity * mesh.volumes / 3).repeat(3))
     impedance, potentials = 0, 0
     for mode in range(_MODES):

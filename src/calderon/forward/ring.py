@@ -32,11 +32,10 @@ class Ring:
         """How these electrodes answer to a change of the NtD matrix."""
         return ElectrodeModel(self.electrodes).response(self.contact)
 
-    @cached_property
+    @property
     def norms(self) -> np.ndarray:
         """Volts in one unit of each value, at a sheet conductance of 1 S."""
-        patterns = self.protocol.currents, self.protocol.meters
-        return np.prod(np.linalg.norm(patterns, axis=2), axis=0)
+        return self.protocol.norms
 
     def values(self, impedance: np.ndarray) -> np.ndarray:
         """Impedance matrices (..., L, L) → frames (..., values)."""

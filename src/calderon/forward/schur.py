@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 from scipy import sparse
 
-from calderon.forward.derivatives import Fields
+from calderon.forward.derivatives import Fields, number_type
 from calderon.forward.dissection import dissect
 from calderon.forward.elimination import LaneKernel
 from calderon.forward.lanes import REGISTER_BYTES
@@ -28,6 +28,7 @@ _WORTH_SHARING = 3e7
 
 
 def check_shape(conductivity: np.ndarray, n_cells: int) -> None:
+    """Refuse all but a batch with one value for each cell."""
     if conductivity.ndim != 2 or conductivity.shape[1] != n_cells:
         raise InputError(
             f"Conductivities of shape {conductivity.shape} do not fit the mesh. "
@@ -99,7 +100,7 @@ class SchurSolver:
 
     def number_type(self, conductivity: np.ndarray) -> np.dtype:
         """The type of the results: this solver's precision, and complex for an admittivity."""
-        return np.result_type(self.dtype, "F" if np.iscomplexobj(conductivity) else "f")
+        return number_type(self.dtype, conductivity)
 
     def _matrices_for(self, conductivity: np.ndarray) -> np.ndarray:
         """Room for the results, once the conductivities have been checked."""
@@ -107,9 +108,8 @@ class SchurSolver:
         sizes = np.abs(conductivity) if np.iscomplexobj(conductivity) else conductivity
         if not (conductivity.real.min(initial=1) > 0 and sizes.max(initial=1) < np.inf):
             raise InputError("Conductivity must be positive and finite in every cell.")
-        return np.empty(
-            (len(conductivity), self.n_ports, self.n_ports), self.number_type(conductivity)
-        )
+        shape = len(conductivity), self.n_ports, self.n_ports
+        return np.empty(shape, self.number_type(conductivity))
 
     def _one_by_one(
         self,

@@ -174,11 +174,15 @@ def _thorax() -> np.ndarray:
     return fuller * (x * (1 - 0.07 * y) + 1j * y * (1 - spine))
 
 
+def _circle() -> np.ndarray:
+    return np.exp(2j * np.pi * np.arange(512) / 512)
+
+
 OUTLINES: dict[str, tuple[Callable[[], np.ndarray], float]] = {
     "thorax": (_thorax, 0.7),
-    "ellipse": (lambda: np.exp(2j * np.pi * np.arange(512) / 512), 0.7),
+    "ellipse": (_circle, 0.7),
     "rectangle": (lambda: np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j]), 0.6),
-    "circle": (lambda: np.exp(2j * np.pi * np.arange(512) / 512), 1.0),
+    "circle": (_circle, 1.0),
 }
 """Each with its usual depth over its width."""
 

@@ -36,18 +36,12 @@ class DiskMap:
     electrodes: Electrodes
 
 
-def _laplacian(mesh: ElectrodeMesh) -> sparse.csr_array:
-    """The assembled stiffness matrix at conductivity 1."""
-    stiffness = simplex_mesh(mesh.nodes, mesh.cells).stiffness
-    places = np.repeat(mesh.cells, 3, axis=1).ravel(), np.tile(mesh.cells, 3).ravel()
-    return sparse.csr_array((stiffness.ravel(), places))
-
-
 @lru_cache(4)
 def disk_map(body: Outline) -> DiskMap:
     """The maps that turn the body least, with the disk's centre where the body is thickest."""
     mesh, rim = flat_mesh(body, _CELLS)
-    laplacian, points = _laplacian(mesh), mesh.nodes @ np.array([1, 1j])
+    laplacian = simplex_mesh(mesh.nodes, mesh.cells).assembled()
+    points = mesh.nodes @ np.array([1, 1j])
     inner = sparse.linalg.splu(laplacian[rim:, rim:].tocsc(), "MMD_AT_PLUS_A")
     coupling = laplacian[rim:, :rim]
     areas = np.bincount(mesh.cells.ravel(), np.repeat(mesh.volumes / 3, 3))

@@ -36,6 +36,7 @@ def dipoles(count: int, plus: np.ndarray, minus: np.ndarray) -> np.ndarray:
 
 
 def _freeze(value: object, name: str, array: np.ndarray) -> None:
+    """Set a field of a frozen dataclass to a copy that cannot be written to."""
     array = np.array(array, float)
     array.flags.writeable = False
     object.__setattr__(value, name, array)
@@ -97,7 +98,8 @@ class Electrodes:
     def gaps(self) -> np.ndarray:
         """The angle between each electrode and the nearer of its neighbours."""
         apart = np.abs((self.centres[:, None] - self.centres + np.pi) % (2 * np.pi) - np.pi)
-        return (apart + 9 * np.eye(self.count) - (self.widths[:, None] + self.widths) / 2).min(1)
+        np.fill_diagonal(apart, np.inf)
+        return (apart - (self.widths[:, None] + self.widths) / 2).min(1)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -27,6 +27,13 @@ class Mesh:
     cells: np.ndarray
     stiffness: np.ndarray
 
+    def assembled(self, conductivity: np.ndarray | float = 1.0) -> sparse.csr_array:
+        """The stiffness matrix K of the whole mesh, for one conductivity or one in each cell."""
+        corners = self.cells.shape[1]
+        entries = np.reshape(conductivity, (-1, 1, 1)) * self.stiffness
+        places = self.cells.repeat(corners, 1).ravel(), np.tile(self.cells, corners).ravel()
+        return sparse.csr_array((entries.ravel(), places))
+
 
 @dataclass(frozen=True, eq=False)
 class ElectrodeMesh:

@@ -57,11 +57,10 @@ def _lattice(rim: np.ndarray, size: float, slope: float) -> np.ndarray:
     """Nested triangular lattices inside the rim, as fine near it as its own nodes are."""
     sides = np.abs(np.roll(rim, -1) - rim)
     spacing, tree = (sides + np.roll(sides, 1)) / 2, scipy.spatial.KDTree(_xy(rim))
-    rows = np.arange(-(reach := int(np.ptp(rim.imag) / size / 3**0.5) + 1), reach + 1)[:, None]
-    columns = np.arange(-(reach := int(np.ptp(rim.real) / size / 2) + 2), reach + 1)
-    points = (
-        polygon.middle(rim) + size * (columns + rows % 2 / 2 + 1j * rows * _SIXTH_TURN.imag).ravel()
-    )
+    up, across = int(np.ptp(rim.imag) / size / 3**0.5) + 1, int(np.ptp(rim.real) / size / 2) + 2
+    rows, columns = np.ogrid[-up : up + 1, -across : across + 1]
+    coarsest = (columns + rows % 2 / 2 + 1j * rows * _SIXTH_TURN.imag).ravel()
+    points = polygon.middle(rim) + size * coarsest
     old, chosen, step = 0, list[np.ndarray](), size
     while len(points) > old and len(chosen) < 12:
         far = 2 * step / slope + step + spacing.max()  # Beyond it, nothing finer is wanted.
@@ -100,7 +99,10 @@ def _areas(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
 def triangles(
     outline: np.ndarray, marks: np.ndarray, inner: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Delaunay's triangles on the `seeds`, after halving each side of the rim that they miss.
+    """Delaunay's triangles inside an outline, after halving each side of the rim that they miss.
+
+    Args:
+        marks, inner: The nodes on the rim and inside it, as `seeds` gives them.
 
     Returns:
         The nodes, the rim's first; the cells; and the distance along the outline to the middle of
@@ -112,9 +114,8 @@ def triangles(
         points = np.r_[rim, inner]
         # A frame keeps straight stretches of the rim off the hull, where they give flat cells.
         framed = np.r_[(points - centre) / scale, 3 * 1j ** np.arange(4)]
-        cells = scipy.spatial.Delaunay(_xy(framed), qhull_options="Qbb Qz Q12").simplices.astype(
-            np.int64
-        )
+        delaunay = scipy.spatial.Delaunay(_xy(framed), qhull_options="Qbb Qz Q12")
+        cells = delaunay.simplices.astype(np.int64)
         cells = cells[cells.max(1) < len(points)]
         unsure = np.flatnonzero(cells.max(1) < count)
         cells = np.delete(cells, unsure[~polygon.within(rim, points[cells[unsure]].mean(1))], 0)

@@ -35,13 +35,13 @@ class RingGrid(PolarGrid):
 
     @property
     def _even(self) -> np.ndarray:
+        """Where the stations would be on an evenly spaced ring that starts at +x."""
         return np.linspace(0, 2 * np.pi, len(self.stations))
 
     @property
     def points(self) -> np.ndarray:
-        angles = np.interp(
-            2 * np.pi * np.arange(self.angles) / self.angles, self._even, self.stations
-        )
+        steps = 2 * np.pi * np.arange(self.angles) / self.angles
+        angles = np.interp(steps, self._even, self.stations)
         return np.outer(np.exp(1j * angles), np.linspace(0, self.radius, self.rings))
 
     def to_points(self, points: np.ndarray) -> Resampler:

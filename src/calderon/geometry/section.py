@@ -30,10 +30,8 @@ def skin_of(outline: np.ndarray) -> np.ndarray:
         >>> skin[[0, RIM // 4]].round(2) + 0
         array([ 0.+1.j, -1.+0.j])
     """
-    perimeter, front = (
-        polygon.stations(outline)[-1],
-        polygon.towards(outline, np.array([np.pi / 2])),
-    )
+    perimeter = polygon.stations(outline)[-1]
+    front = polygon.towards(outline, np.array([np.pi / 2]))
     skin = polygon.along(outline, front + perimeter * np.arange(RIM) / RIM)
     return (skin - polygon.middle(outline)) * 2 * np.pi / perimeter
 

@@ -82,9 +82,8 @@ def pushing(instrument: Instrument, pixels: int) -> tuple[Carry, Carry]:
 
     Outside the body they have the value of the disk's corner.
     """
-    places = (
-        (_disk_coordinates(instrument, pixels, "conformal").astype(float) + 1) * (pixels - 1) / 2
-    )
+    coordinates = _disk_coordinates(instrument, pixels, "conformal").astype(float)
+    places = (coordinates + 1) * (pixels - 1) / 2
     low = np.floor(places).clip(0, pixels - 2)
     (column, row), (across, up) = low, places - low
     sources = [(row + j) * pixels + column + i for j in (0, 1) for i in (0, 1)]

@@ -1,8 +1,10 @@
 """Volumes over [-1, 1]³, of shape (slices, rows, columns) along z, y and x."""
 
-from functools import lru_cache, reduce
+from functools import lru_cache
 
 import numpy as np
+
+from calderon.geometry.grids import distances, pixel_axis
 
 VOXELS, MAX_VOXELS = 64, 256
 
@@ -10,14 +12,14 @@ VOXELS, MAX_VOXELS = 64, 256
 @lru_cache(4)
 def voxel_radii(pixels: int) -> np.ndarray:
     """The distance of each voxel from the centre."""
-    radii = reduce(np.hypot.outer, [np.linspace(-1, 1, pixels)] * 3).astype(np.float32)
+    radii = distances((pixels,) * 3).astype(np.float32)
     radii.flags.writeable = False
     return radii
 
 
 def voxel_points(pixels: int) -> np.ndarray:
     """x, y and z of each voxel, shape (slices, rows, columns, 3)."""
-    return np.stack(np.meshgrid(*[np.linspace(-1, 1, pixels)] * 3, indexing="ij")[::-1], -1)
+    return np.stack(np.meshgrid(*[pixel_axis(pixels)] * 3, indexing="ij")[::-1], -1)
 
 
 def nearest_voxels(points: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

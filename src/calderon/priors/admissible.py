@@ -162,10 +162,8 @@ class _Variation:
     """The disk's conditions on v = γ - 1: a box with a limited sum, and Σ|Kv| ≤ `limit`."""
 
     def __init__(self, allowed: AdmissibleSet, shape: tuple[int, ...], free: np.ndarray) -> None:
-        self.matrix, self.limit = (
-            _derivatives(shape, 1)[0][:, free],
-            allowed.bound / _cell_volume(shape),
-        )
+        self.matrix = _derivatives(shape, 1)[0][:, free]
+        self.limit = allowed.bound / _cell_volume(shape)
         self._box = allowed.lower - 1, allowed.upper - 1
         self._sum = self.limit - in_disk(shape).sum()
 

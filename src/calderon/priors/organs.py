@@ -41,8 +41,8 @@ def organs(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
             lesion, value = (
                 (height < rng.uniform(-0.4, 0), rng.uniform(1.5, 3)),  # Fluid at the back.
                 (height > rng.uniform(0, 0.35), log_uniform(rng, 0.02, 0.1)),  # Air at the front.
-                (height < rng.uniform(-0.35, 0.3), 1),
-                (np.abs(points - spot) < rng.uniform(0.1, 0.22), rng.uniform(1, 2)),
+                (height < rng.uniform(-0.35, 0.3), 1),  # Collapse from the back.
+                (np.abs(points - spot) < rng.uniform(0.1, 0.22), rng.uniform(1, 2)),  # A nodule.
             )[kind]
             image[lesion & (lung > 0)] = value
     draw(image, _organ(rng, 0.08 + 0.36j, 0.21, 0.26), rng.uniform(1.5, 3))

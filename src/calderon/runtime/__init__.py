@@ -1,1 +1,1 @@
-"""What every layer needs: errors, progress, threads and safe file writing."""
+"""What every layer needs: errors, safe files, threads, seeds, progress, options and tables."""

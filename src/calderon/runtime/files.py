@@ -109,6 +109,7 @@ def check_space(folder: Path, size: int) -> None:
 
 
 _MACHINE = f"{zlib.crc32(platform.node().encode()):08x}"
+"""In the names of scratch files, since a folder may be shared with other machines' processes."""
 
 
 @cache

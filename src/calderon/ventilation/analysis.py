@@ -83,9 +83,8 @@ def _pulsatility(split: Separation, breath: np.ndarray) -> np.ndarray:
         return np.full(imager.body.inside.shape, np.nan)
     # Noise is averaged out of it, so it is imaged at a breath's size, and either way for symmetry.
     beat = np.where(np.isfinite(breath), beat, np.nan)
-    gain = np.sqrt(
-        np.nansum((breath * imager.weights) ** 2) / np.nansum((beat * imager.weights) ** 2)
-    )
+    of_breath, of_beat = (np.nansum((change * imager.weights) ** 2) for change in (breath, beat))
+    gain = np.sqrt(of_breath / of_beat)
     forth, back = imager.images(gain / 2 * np.array([beat, -beat]))
     image = (forth - back) / gain
     return image * np.sign(image.flat[np.abs(image).argmax()])

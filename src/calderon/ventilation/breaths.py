@@ -142,9 +142,8 @@ def find_breaths(curve: np.ndarray, frame_rate: float, *, checked: bool = True) 
         99 10.0
     """
     power = spectrum(curve, frame_rate)[1]
-    if np.ptp(curve) <= _ROUNDING * np.abs(curve).max() or power.max() <= _ABOVE_NOISE * np.median(
-        power
-    ):
+    is_flat = np.ptp(curve) <= _ROUNDING * np.abs(curve).max()
+    if is_flat or power.max() <= _ABOVE_NOISE * np.median(power):
         return None
     period, usual = 1 / pace(curve, frame_rate), BreathDetection()
     if (highest := max(_SHARPEST, _HARMONICS / period)) < frame_rate / 2:

@@ -58,11 +58,8 @@ def loaded(source: Any) -> Sequence | None:
 def of_images(sequence: Sequence, name: str, options: dict[str, Any]) -> Recording:
     """A monitor's images as they are, in its own unit."""
     turn = options.get("turn") or 0
-    if unused := sorted(
-        key
-        for key, value in options.items()
-        if key not in _EXPORT_OPTIONS and value is not None and value is not False
-    ):
+    given = {key for key, value in options.items() if value is not None and value is not False}
+    if unused := sorted(given - _EXPORT_OPTIONS):
         raise InputError(f"{name} holds images, not voltages. Leave out {', '.join(unused)}.")
     if turn % 90:
         raise InputError(f"{name} holds images, which turn by quarters. Give 90, 180 or 270.")

@@ -109,10 +109,8 @@ class Separation:
         """Each value's change over an inspiration, in the mean of the breaths that have it."""
         total, count = 0, 0
         for _, changes in self.inspirations(self.breaths.peak):
-            total, count = (
-                total + np.nansum(changes, (0, 1)),
-                count + np.isfinite(changes).sum((0, 1)),
-            )
+            total += np.nansum(changes, (0, 1))
+            count += np.isfinite(changes).sum((0, 1))
         return total / np.where(count, count, np.nan)
 
     def mean_beat(self) -> np.ndarray | None:

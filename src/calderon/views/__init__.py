@@ -9,7 +9,8 @@ A picture is made in steps, each in a module of its own:
 - `figures` says which panels a figure has, and `layout` places them.
 - `pictures` and `animation` give the result as a figure, a PNG or a GIF.
 
-`report` hands the same layers and sections to a script in the browser, after `downsampling`.
+`report` hands the same layers and sections to a script in the browser, after `downsampling`. It
+adds the `objects` found, the `evidence` of the measurement, and `verdicts` on the fit.
 `inspection` draws a measurement rather than an image, and `lungs` a chest's ventilation.
 Nothing here uses pyplot or changes matplotlib's settings.
 """

@@ -42,7 +42,7 @@ class Comparison:
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Findings:
+class Evidence:
     """What is known of the measurement behind some images.
 
     Attributes:
@@ -58,7 +58,11 @@ class Findings:
 
 
 def _compared(departures: Callable[..., np.ndarray], size: int) -> Callable[[Image], np.ndarray]:
-    """`departures` takes data, images over their baselines, and those; here blanks are spared."""
+    """Make `Comparison.values`, in which blank images give NaN.
+
+    `departures` gives the `size` measured and simulated values of the other frames, from their
+    data, their images divided by the baselines, and those baselines.
+    """
 
     def values(images: Image) -> np.ndarray:
         origin = images.origin
@@ -76,10 +80,11 @@ def _compared(departures: Callable[..., np.ndarray], size: int) -> Callable[[Ima
 
 def _of_matrices(data: NtdData | BallData) -> Comparison:
     domain, ball = DOMAINS[data.dimension], data.dimension == 3
+    cells = _CELLS[data.dimension]
     unit = domain.unit(top := min(data.n_modes, _MODES[data.dimension]))
 
     def departures(ntd: np.ndarray, bodies: np.ndarray, baselines: np.ndarray) -> np.ndarray:
-        levels, simulated = baselines[:, None, None], domain.solve(bodies, _CELLS[ball + 2], top)
+        levels, simulated = baselines[:, None, None], domain.solve(bodies, cells, top)
         pairs = domain.truncate(ntd, top) - unit / levels, (simulated - unit) / levels
         return np.stack(pairs, 1).reshape(len(ntd), 2, -1)
 
@@ -133,15 +138,15 @@ def _electrodes(found: RingDiagnosis) -> tuple[tuple[str, float], ...]:
     return tuple(zip(states, (errors / typical).tolist(), strict=True))
 
 
-def evidence_of(origin: Origin | None, *, compare: bool = True) -> Findings:
+def evidence_of(origin: Origin | None, *, compare: bool = True) -> Evidence:
     """Setting up the comparison plans a solver, so `compare=False` leaves it out."""
     if origin is None:
-        return Findings()
+        return Evidence()
     inspection, data = inspection_of(origin.given), origin.data
     found, comparison = inspection.diagnosis, None
     if compare:
         comparison = _of_voltages(data) if isinstance(data, ElectrodeData) else _of_matrices(data)
-    return Findings(
+    return Evidence(
         name=origin.name,
         facts=tuple(inspection.lines()),
         electrodes=_electrodes(found) if isinstance(found, RingDiagnosis) else (),

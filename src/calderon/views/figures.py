@@ -101,13 +101,8 @@ def figure_of(
         truth: Of a lone 2D frame, to draw beside it on one colour scale.
     """
     shown, layout = selection.shown, Layout(figure)
-    add = (
-        _add_lone_frame
-        if len(shown) == 1
-        else _add_images
-        if shown.dimension == 2
-        else _add_volumes
-    )
+    add_several = _add_images if shown.dimension == 2 else _add_volumes
+    add = _add_lone_frame if len(shown) == 1 else add_several
     add_belt(layout, shown)
     add(layout, layers_of(shown, truth), selection)
     if selection.is_recording:

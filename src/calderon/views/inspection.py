@@ -52,7 +52,7 @@ def _values(axes: Axes, found: RingDiagnosis, unit: str) -> None:
         wild = frame[left_out].clip(*axes.get_ylim())
         axes.plot(numbers[left_out], wild, "x", c=STATE_COLOURS["dead"], label="left out")
     axes.set(
-        title=f"First frame, {len(numbers)} of {len(found.frame)} values",
+        title="First frame" + f", up to value {len(numbers)}" * (len(numbers) < len(found.frame)),
         xlabel="value",
         ylabel=f"voltage ({unit})",
     )

@@ -10,10 +10,10 @@ from calderon.data.labels import CONDUCTIVE, RESISTIVE
 from calderon.views.sections import length_unit
 
 _LEAST_SHARE = 0.002  # Of the body. Smaller specks are finer than any rig resolves.
-_MOST = 12
+_MOST_LISTED = 12
 
 
-class Found(NamedTuple):
+class Region(NamedTuple):
     """A connected region with one label.
 
     Attributes:
@@ -30,7 +30,7 @@ class Found(NamedTuple):
     is_sure: bool | None
 
 
-def objects_in(image: Image) -> list[Found]:
+def objects_in(image: Image) -> list[Region]:
     """Those of one frame, the largest first."""
     inside, change, found = image.inside, image.change[0], []
     pixel = np.prod([axis[1] - axis[0] for axis in image.axes])
@@ -44,18 +44,17 @@ def objects_in(image: Image) -> list[Found]:
             if len(own[0]) < _LEAST_SHARE * inside.sum():
                 continue
             sure = None if end is None else sign * (end[0][own] - image.baseline[0]) > 0
+            middle = [axis[i].mean() for axis, i in zip(image.axes, own[::-1], strict=True)]
             found.append(
-                Found(
+                Region(
                     kind=kind,
-                    middle=np.array(
-                        [axis[i].mean() for axis, i in zip(image.axes, own[::-1], strict=True)]
-                    ),
+                    middle=np.array(middle),
                     width=float(len(own[0]) * pixel / ball) ** (1 / image.dimension),
                     change=float(np.median(change[own])),
                     is_sure=None if sure is None else bool(sure.mean() > 0.5),
                 )
             )
-    return sorted(found, key=lambda one: -one.width)[:_MOST]
+    return sorted(found, key=lambda one: -one.width)[:_MOST_LISTED]
 
 
 def _change(change: float) -> str:

@@ -29,9 +29,8 @@ def _frames(parts: Iterable[Image]) -> Iterator[Arrays]:
         arrays["labels"] = part.labels.astype(np.uint8)
         inside = part.inside.astype(np.uint8).ravel()
         for frame in range(len(part)):
-            yield {name: array[frame].ravel() for name, array in arrays.items()} | {
-                "inside": inside
-            }
+            own = {name: array[frame].ravel() for name, array in arrays.items()}
+            yield own | {"inside": inside}
 
 
 def _grid(images: Image) -> tuple[list[float], list[float], list[float]]:

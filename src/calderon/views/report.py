@@ -16,7 +16,7 @@ from calderon.data.image import Image
 from calderon.data.write import peek
 from calderon.views import markup
 from calderon.views.downsampling import for_report
-from calderon.views.evidence import Findings, evidence_of
+from calderon.views.evidence import Evidence, evidence_of
 from calderon.views.layers import greatest, layers_of
 from calderon.views.objects import object_rows
 from calderon.views.pictures import png
@@ -71,7 +71,7 @@ def _or_none(values: np.ndarray) -> list[float | None]:
     return [value if np.isfinite(value) else None for value in values.tolist()]
 
 
-def _packed(run: Selection, start: int, evidence: Findings, compared: np.ndarray) -> str:
+def _packed(run: Selection, start: int, evidence: Evidence, compared: np.ndarray) -> str:
     """All that the script shows: arrays, then their description in JSON.
 
     Each is compressed and in base64, in which no text of a user's can pass for markup.
@@ -138,7 +138,7 @@ def _summary(run: Selection) -> str:
     return " ".join(filter(None, [f"{text}.", *verdicts]))
 
 
-def _electrodes(evidence: Findings) -> str:
+def _electrodes(evidence: Evidence) -> str:
     return "".join(
         f'<li class="{state.replace(" ", "-")}"><b>{number}</b>{state}'
         f"{f'<small>{error:.1%}</small>' if np.isfinite(error) else ''}</li>"
@@ -146,7 +146,7 @@ def _electrodes(evidence: Findings) -> str:
     )
 
 
-def _facts(evidence: Findings, shown: Image) -> list[tuple[str, str]]:
+def _facts(evidence: Evidence, shown: Image) -> list[tuple[str, str]]:
     """Those of `inspect`, less the orders that were ruled out and the notes at the page's top.
 
     The noise is the one that the images allowed for, which the command reports too.

@@ -18,9 +18,8 @@ def electrode_states(found: RingDiagnosis) -> list[str]:
 
     Only reciprocity shows a noisy electrode, so one without pairs of its own is not tested.
     """
-    errors = (
-        np.full(found.instrument.electrodes.count, np.nan) if found.errors is None else found.errors
-    )
+    count = found.instrument.electrodes.count
+    errors = np.full(count, np.nan) if found.errors is None else found.errors
     states = ["sound" if np.isfinite(error) else "not tested" for error in errors]
     for state in "weak", "dead", "absent":
         for index in getattr(found, state):

@@ -134,9 +134,8 @@ class DbarEquation:
         values = np.empty((len(z), _MAX_STEPS), np.complex64)
         total = np.ones(len(z), complex)
         for step in range(_MAX_STEPS):
-            image = residual - by_point(
-                apply(apply(np.ascontiguousarray(residual.T).reshape(shape)))
-            )
+            on_grid = np.ascontiguousarray(residual.T).reshape(shape)
+            image = residual - by_point(apply(apply(on_grid)))
             overlaps = np.vecdot(images[:, :step], image[:, None])
             image -= (overlaps[:, None] @ images[:, :step])[:, 0]
             scale = 1 / np.sqrt(np.vecdot(image, image).real + 1e-30)

@@ -11,7 +11,7 @@ from calderon.inverse.grid import Grid
 from calderon.inverse.linear.ntd_estimate import Frame, FrameReconstructor, PolarImage
 from calderon.inverse.methods import Dbar
 
-_RIVALS = 4
+_RIVALS = 4  # Copies of a frame with fresh noise, whose spread shows the error of its transform.
 
 
 def chosen_radius(frame: Frame) -> float:
@@ -19,9 +19,10 @@ def chosen_radius(frame: Frame) -> float:
     change = dtn_change(frame.ntd)
     noise = dtn_change(frame.rivals(np.random.default_rng(0), _RIVALS)) - change
     last = [len(change) // 2 - 1, -1]
+    # An estimate of the noise may be far too high, so it shrinks while the data refutes it.
     for share in 10.0 ** -np.arange(5):
         rivals = change + share * noise
-        rivals[0, last] = rivals[0, :, last] = 0
+        rivals[0, last] = rivals[0, :, last] = 0  # The first rival lacks the last mode.
         radius = trusted_radius(change, rivals)
         if frame.noise_is_measured or not refutes_noise(change, rivals[1:], radius):
             break

@@ -33,9 +33,8 @@ def _least_on_simplex(linear: np.ndarray, table: np.ndarray) -> np.ndarray:
         support, shares = np.append(support, slopes.argmin()), np.append(shares, 0)
         while True:
             system = np.ones((len(support) + 1,) * 2)
-            system[1:, 1:] = (
-                _RIDGE * np.eye(len(support)) - table[support[:, None], support] / scale
-            )
+            among = table[support[:, None], support] / scale
+            system[1:, 1:] = _RIDGE * np.eye(len(support)) - among
             system[0, 0] = 0
             best = np.linalg.solve(system, np.r_[1, -linear[support] / scale])[1:]
             if (best > 0).all():

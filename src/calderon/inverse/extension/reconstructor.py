@@ -1,7 +1,7 @@
 """The extension of sampled pairs as a reconstructor, which needs no training."""
 
 from functools import lru_cache
-from os import PathLike as OsPath
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -26,12 +26,12 @@ from calderon.simulation.solved import labelled_images
 CANDIDATES = "shape", "three-phase", "lognormal", "inclusions", "broad", "tissue"
 SAMPLES = 4096
 
-_PILOT = 128
-_CLEARLY_BETTER = 1.5
-_PIXELS = 128
-_NEIGHBOURS = 256
-_SIGNAL_VALUES = 200  # About as many share the signal, and so its model error.
-_APART = 1e-3
+_PILOT = 128  # Bodies of each prior, to find which prior lies nearest the data.
+_CLEARLY_BETTER = 1.5  # The median's misfit over the mean's, from which the mean is shown.
+_PIXELS = 128  # Along a side of the samples' images.
+_NEIGHBOURS = 256  # The samples that are extended to a frame.
+_SIGNAL_VALUES = 200  # About so many values share the signal, and so its model error.
+_APART = 1e-3  # The least distance between two samples' data, over the spread of their images.
 
 
 def _draws(prior: str, count: int) -> Draws:
@@ -108,7 +108,7 @@ class ExtensionReconstructor(FrameReconstructor):
             have jumps, unless the mean explains the data far better.
         pixels: Along a side of the images.
         check: Whether to simulate each image's data and report its misfit.
-        progress: Told of the simulation.
+        progress: Hears how far the simulation is.
 
     Attributes:
         notes: What the user should be told of the choices made.
@@ -163,7 +163,7 @@ def prepare(
     source, pairs = method.model, tuple[Any, ...]()
     if isinstance(source, str) and canonical(source) in PRIORS:
         pairs = (canonical(source),)
-    elif isinstance(source, str | OsPath | Simulation):
+    elif isinstance(source, str | PathLike | Simulation):
         pairs = labelled_images(source)
     elif source is not None:
         raise InputError("The extension takes a prior's name or a dataset as its model. Give one.")

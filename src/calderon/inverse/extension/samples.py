@@ -11,19 +11,19 @@ from calderon.data.measurement import Frames
 from calderon.forward.disk import rim_conductivity
 from calderon.geometry.fourier import turn
 from calderon.geometry.grids import PolarGrid, nearest_pixels
+from calderon.inverse.extension.modulus import MAX_SAMPLES
 from calderon.inverse.linear.priors import noise_deviations
 from calderon.inverse.linear.spectrum import MODES, by_frequency
 from calderon.runtime.errors import InputError
 from calderon.runtime.progress import Progress, silent
 from calderon.simulation.solved import solve_bodies
 
-MOST_SAMPLES = 8192
 FINE = PolarGrid(angles=512, rings=128, radius=1)
 
 _COARSE = PolarGrid(angles=128, rings=24, radius=0.96)
-_CELLS = 64
-_MODEL_ERROR = 0.003
-_FEATURES = 10  # For each frequency.
+_CELLS = 64  # Along a side of the solver.
+_MODEL_ERROR = 0.003  # The share of the signal below which data counts as noise.
+_FEATURES = 10  # Directions of the data that are compared, for each angular frequency.
 
 _to_polar = lru_cache(8)(lambda grid, shape: nearest_pixels(grid.points, shape))
 
@@ -35,7 +35,7 @@ def _spectra(changes: np.ndarray) -> np.ndarray:
 
 
 class Samples:
-    """Bodies scaled to a background of 1, with their matrices. The first `MOST_SAMPLES` are used.
+    """Bodies scaled to a background of 1, with their matrices. The first `MAX_SAMPLES` are used.
 
     Args:
         images: Shape (bodies, rows, columns).
@@ -52,7 +52,7 @@ class Samples:
                 "Give (bodies, rows, columns), with one NtD matrix for each or none at all."
             )
         solved = solve_bodies(
-            leading(images, MOST_SAMPLES),
+            leading(images, MAX_SAMPLES),
             ntd if ntd is not None and ntd.shape[1] >= 2 * MODES else None,
             _to_polar(_COARSE, images.shape[1:]),
             _CELLS,
