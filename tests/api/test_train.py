@@ -151,3 +151,18 @@ def test_a_directed_model_draws_what_lies_in_one_place_though_noise_hides_it(
     below, above = (change[:, np.abs(points - place) < 0.1].mean() for place in (-0.25j, 0.25j))
     assert below == pytest.approx(-0.5, abs=0.15)
     assert above == pytest.approx(0, abs=0.05)
+
+
+@pytest.mark.parametrize(("name", "prior"), [("tank", "tank"), ("chest", None)])
+def test_a_model_is_trained_further_from_its_own_weights(name, prior):
+    shipped = calderon.load_model(name)
+    before = {key: array.copy() for key, array in shipped.stored()[1].items()}
+
+    further = calderon.train(prior, architecture=name, start=name, steps=2, count=16)
+
+    moved = [np.abs(array - before[key]).max() for key, array in further.stored()[1].items()]
+    assert 0 < max(moved) < 0.01
+    assert further.training["recipe"]["start"] == shipped.training
+    assert all((array == before[key]).all() for key, array in shipped.stored()[1].items())
+    with pytest.raises(calderon.InputError, match=f"shape is no {name} model"):
+        calderon.train(prior, architecture=name, start="shape")

@@ -13,6 +13,8 @@ from calderon.data.measurement import ElectrodeData
 from calderon.forward.chest import SolidChest, layer_levels, port_weights
 from calderon.geometry.instrument import Protocol
 from calderon.geometry.section import disk_mesh, from_disk, skin_of, turns_of
+from calderon.inverse.calibration import calibrate
+from calderon.inverse.grid import Grid
 
 SKIN = skin_of(np.exp(2j * np.pi * np.arange(240) / 240).view(float).reshape(-1, 2) @ [1, 0.7j])
 POINTS = from_disk(SKIN, disk_mesh()[0][disk_mesh()[1]].mean(1))
@@ -171,3 +173,14 @@ def test_the_lungs_of_a_patient_fill_as_the_pressure_rises(shared):
     expired = [run[run.sum(1) < np.quantile(run.sum(1), 0.2)].mean(0) for run in runs]
     image = calderon.reconstruct(np.array(expired), reference=0, instrument="goe-mf", pixels=32)
     assert (np.diff(image.curve) < 0).all()
+
+
+def test_a_classical_method_starts_from_the_chest_drawn_on_its_own_disk(breath):
+    calibrated = calibrate(breath)
+    grid = Grid(48, breath.instrument, binding=True)
+
+    start = calderon.load_model("chest").method().prepare(calibrated, grid)(breath.voltages)
+
+    assert start.x == pytest.approx(grid.axes[0], abs=1.01 / 48)  # Half a pixel.
+    image = calderon.reconstruct(breath, method="gauss-newton", model="chest", pixels=48)
+    assert np.corrcoef(air(image)[grid.inside], air(start)[grid.inside])[0, 1] > 0.8

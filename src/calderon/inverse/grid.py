@@ -20,12 +20,14 @@ class Grid:
         pixels: Along the longest side.
         instrument: None for NtD data.
         asked: Whether the user chose `pixels`. If not, a function's images keep their own size.
+        binding: Whether images must show this very body, not an outline that a method estimates.
     """
 
     pixels: int
     instrument: Instrument | None = None
     dimension: int = 2
     asked: bool = True
+    binding: bool = False
 
     @cached_property
     def canvas(self) -> Canvas | None:

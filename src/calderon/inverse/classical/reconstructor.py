@@ -77,7 +77,7 @@ def _starts(
         raise InputError("The model's image is the start. Leave out one of the two.")
     if method.model is not None:
         first = Learned(model=method.model, check=False, device=method.device)
-        learned = prepared(first, calibrated, replace(grid, asked=True))
+        learned = prepared(first, calibrated, replace(grid, asked=True, binding=True))
         return lambda frames: learned(frames.real).conductivity
     images = _given(method.start, "start", grid, {1, len(calibrated.data)})
     if len(images) == 1:

@@ -11,6 +11,7 @@ from calderon.data.labels import label
 from calderon.data.lazy import by_mask
 from calderon.geometry import polygon
 from calderon.geometry.body import Outline
+from calderon.geometry.cells import disk_outline
 from calderon.geometry.section import RIM, pixel_centres
 from calderon.inverse.calibration import Calibrated
 from calderon.inverse.grid import Grid
@@ -58,7 +59,10 @@ class ChestReconstructor(Reconstructor):
             anatomy = network.anatomy(self._chest).first()
         self._check = SolidCheck(belt, anatomy) if method.check else None
         self._encoder = lru_cache(16)(self._make_encoder)
-        if not (outline := instrument.body and instrument.body.outline):
+        outline = instrument.body and instrument.body.outline
+        if not outline and grid.binding:
+            outline = disk_outline(instrument.electrodes)
+        if not outline:
             marks = polygon.stations(anatomy.skin)
             centres = np.interp(belt.turns * RIM, np.arange(RIM + 1), marks)
             widths = instrument.electrodes.widths * marks[-1] / (2 * np.pi)
