@@ -52,6 +52,5 @@ def unsure(image: Image) -> Image:
     """The image of such a protocol, with intervals and probabilities that are sure of no object."""
     changes = {name: partial(_widened, image, name) for name in ("lower", "upper")}
     changes["probabilities"] = partial(_halved, image)
-    return image.having(
-        **{key: new for key, new in changes.items() if vars(image)[key] is not None}
-    )
+    held = {name: new for name, new in changes.items() if vars(image)[name] is not None}
+    return image.having(**held)

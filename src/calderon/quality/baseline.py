@@ -45,7 +45,7 @@ def check_direction(template: Template, frame: np.ndarray, reference: np.ndarray
     """Refuse a frame that runs the other way than its reference. Alone, it would pass."""
     frame, reference = frame / template.size(frame), reference / template.size(reference)
     forwards, backwards = upper_median(np.abs(frame - [reference, reference[::-1]]))[:, 0]
-    if forwards > thresholds.MIRRORED * backwards + 0.01 * typical_size(reference)[0]:
+    if forwards > thresholds.MIRROR_LEAD * backwards + 0.01 * typical_size(reference)[0]:
         raise InputError(
             "The data is the mirror image of its reference: one of them lists its values from "
             "last to first. Save both in the same order."

@@ -12,6 +12,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from calderon.data.lazy import by_mask
 from calderon.quality.likeness import Template, typical_size
 from calderon.quality.reciprocity import is_reciprocal
 from calderon.quality.thresholds import BODY_OVER_NOISE, RECIPROCAL, SILENT
@@ -20,16 +21,9 @@ _MOST_ENTRIES, _MOST_EIGENVECTORS = 600, 300
 _FREE = 1e3  # The weight of a direction in which any change is allowed.
 
 
-def alike(masks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def same_masks(masks: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Each different row of some masks, with the numbers of the rows that equal it."""
-    if (masks == masks[:1]).all():
-        yield from [(masks[0], np.arange(len(masks)))] if len(masks) else []
-        return
-    packed = np.ascontiguousarray(np.packbits(masks, axis=1))
-    labels = np.unique(packed.view(f"V{packed.shape[1]}")[:, 0], return_inverse=True)[1]
-    order = np.argsort(labels, kind="stable")
-    for rows in np.split(order, np.flatnonzero(np.diff(labels[order])) + 1):
-        yield masks[rows[0]], rows
+    return ((masks[rows[0]], np.array(rows)) for _, rows in by_mask(masks))
 
 
 def channel_gains(frame: np.ndarray, model: np.ndarray) -> np.ndarray:
@@ -124,20 +118,18 @@ class ChangeModel:
         near, far = (weights * part for part in _impedance_changes(template, rows))
         free = [near, np.c_[self.baseline, template.shifts[rows]] / self.scale[:, None]]
         spread = BODY_OVER_NOISE * np.sqrt(len(rows) / objects.shape[1])
-        return np.hstack(
-            [
-                spread * objects,
-                RECIPROCAL * of_length_one(far),
-                *(_FREE * of_length_one(c) for c in free),
-            ]
-        )
+        unbounded = [_FREE * of_length_one(columns) for columns in free]
+        return np.hstack([spread * objects, RECIPROCAL * of_length_one(far), *unbounded])
 
     @cached_property
     def own_errors(self) -> np.ndarray:
         """What no body explains of the baseline's departure from the homogeneous one."""
-        return self.residual(np.ones(len(self.rows), bool).tobytes())(
-            self.changes(self._homogeneous)
-        )
+        return self.whole_residual(self.changes(self._homogeneous))
+
+    @property
+    def whole_residual(self) -> Residual:
+        """The residual of frames that lack no value."""
+        return self.residual(np.ones(len(self.rows), bool).tobytes())
 
     def _residual(self, mask: bytes) -> Residual:
         known = np.frombuffer(mask, bool)
@@ -170,7 +162,7 @@ class ChangeModel:
         values = frames[:, self.rows]
         changes = self.changes(values / self.sizes(values)[:, None])
         energies, squares = np.zeros((2, len(frames)))
-        for known, numbers in alike(np.isfinite(changes)):
+        for known, numbers in same_masks(np.isfinite(changes)):
             part = np.where(known, changes[numbers], 0).clip(-1e6, 1e6).astype(np.float32)
             residual = self.residual(known.tobytes())
             total = np.square(part).sum(1)

@@ -71,7 +71,7 @@ class Roundness:
 
         The channels' errors are as large in the directions that a body can take as in the others.
         """
-        residual = self._model.residual(np.ones(len(self.rows), bool).tobytes())
+        residual = self._model.whole_residual
         overlaps = residual.directions.T @ residual.directions
         freedom = len(self.rows) - 2 * np.trace(overlaps) + np.square(overlaps).sum()  # tr P².
         units = self._scale / self._model.scale
@@ -107,9 +107,8 @@ def _roundness(instrument: Instrument, frame: np.ndarray) -> Roundness | None:
     known = np.isfinite(frame[template.judged]).sum()
     if is_redundant(instrument.protocol) or known < 2 * thresholds.FEWEST_VALUES:
         return None
-    return (
-        Roundness(template, frame) if len(template.impedance) >= thresholds.SMALLEST_BELT else None
-    )
+    is_belt = len(template.impedance) >= thresholds.SMALLEST_BELT
+    return Roundness(template, frame) if is_belt else None
 
 
 def is_chest(instrument: Instrument, frame: np.ndarray) -> bool:
@@ -137,9 +136,8 @@ def check_absolute(instrument: Instrument, frame: np.ndarray) -> list[str]:
     if roundness is None or instrument.body or not instrument.protocol.paired:
         return []
     departure, tall = roundness.departures(frame[None])[0], roundness.solidity > thresholds.TALL
-    if roundness.exceeds(departure, thresholds.MISSHAPEN) and (
-        tall or roundness.is_oval(departure)
-    ):
+    misshapen = roundness.exceeds(departure, thresholds.MISSHAPEN)
+    if misshapen and (tall or roundness.is_oval(departure)):
         raise InputError(
             "The voltages are those of a chest, or of another body that is not flat and round, so "
             "an absolute image would be wrong. Give a reference, or describe the body in an "

@@ -79,7 +79,7 @@ def _keeps_stated(match: Match) -> bool:
     return all(kept or part in template.instrument.guessed for part, kept in same.items())
 
 
-def _is_bodily(convention: Convention, excerpts: list[Excerpt]) -> bool:
+def _fits_a_body(convention: Convention, excerpts: list[Excerpt]) -> bool:
     """Whether a body explains the last frame, or else the largest change from it."""
     template = convention.template
     frames = template.levelled(convention(np.concatenate([each.frames for each in excerpts])))
@@ -89,7 +89,7 @@ def _is_bodily(convention: Convention, excerpts: list[Excerpt]) -> bool:
     for baseline, others in (template.model, frames[-1:]), (frames[-1], frames):
         model = ChangeModel(template, np.where(known, baseline, np.nan))
         residuals, changes = np.nan_to_num(model.unexplained(others))
-        if residuals[changes.argmax()] < thresholds.BODILY * changes.max():
+        if residuals[changes.argmax()] < thresholds.MOST_LEFT_BY_A_BODY * changes.max():
             return True
     return False
 
@@ -111,11 +111,10 @@ def _believe(matches: list[Match], excerpts: list[Excerpt]) -> Match | None:
             order=match.convention.order,
             pattern=match.convention.pattern,
         )
-        if (found := matches_of([evened], frame)[0]).passes and _is_bodily(
-            found.convention, excerpts
-        ):
+        found = matches_of([evened], frame)[0]
+        if found.passes and _fits_a_body(found.convention, excerpts):
             return found
-    return match if _is_bodily(match.convention, excerpts) else None
+    return match if _fits_a_body(match.convention, excerpts) else None
 
 
 def _choose(matches: list[Match], excerpts: list[Excerpt], vouched: Match | None = None) -> Match:
@@ -216,7 +215,7 @@ def agreed_matches(excerpts: list[Excerpt], notes: list[str]) -> list[Match]:
         best, allowed = data.matches[0], max((m.likeness for m in same), default=0)
         displaced = best.likeness > thresholds.CERTAIN_LIKENESS or (best.passes and allowed < 0.75)
         displaced &= 1 - allowed + thresholds.MISMATCH_FLOOR > 1.5 * best.mismatch
-        if displaced and not _is_bodily(last.convention, excerpts):
+        if displaced and not _fits_a_body(last.convention, excerpts):
             raise InputError(
                 f"The data has {best} but the reference has {last}. "
                 "Give a reference measured with the same patterns."

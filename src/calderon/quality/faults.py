@@ -14,7 +14,7 @@ from itertools import compress
 import numpy as np
 
 from calderon.quality import thresholds
-from calderon.quality.changes import ChangeModel, Residual, alike
+from calderon.quality.changes import ChangeModel, Residual, same_masks
 from calderon.quality.likeness import Template
 from calderon.quality.reciprocity import is_reciprocal
 
@@ -105,9 +105,8 @@ class FaultFinder:
         electrodes = np.array([fault.electrode is not None for fault in self.losses], bool)
         # The share of its usual size under which a group that follows nothing is dead.
         many = self._groups[:, : len(self.losses)].sum(0) >= 2 * thresholds.FEWEST_VALUES
-        self._faint = np.where(
-            many & (not template.overdriven), thresholds.FADED, thresholds.SILENT
-        )
+        many &= not template.overdriven
+        self._faint = np.where(many, thresholds.FADED, thresholds.SILENT)
         self._faint *= electrodes | (not is_reciprocal(template))
         self._potentials = electrodes & template.protocol.single_ended
         self._faint[self._potentials] = thresholds.WILD
@@ -148,9 +147,8 @@ class FaultFinder:
         variances = np.abs(squares - levels**2)
         follows = thresholds.FOLLOWS * np.sqrt(variances[:-1] * variances[-1])
         slopes = np.abs(products) / np.where(counts, squares[-1], np.inf)
-        unrelated = (products - levels[:-1] * levels[-1] <= follows) & (
-            slopes < thresholds.UNRELATED
-        )
+        covariances = products - levels[:-1] * levels[-1]
+        unrelated = (covariances <= follows) & (slopes < thresholds.UNRELATED)
         found &= stuck | unrelated
         others = known & (found @ groups.T == 0)
         moved = (others * np.abs(model.changes(values))).sum(1) / (others.sum(1) + _TINY)
@@ -161,10 +159,8 @@ class FaultFinder:
 
     def _may_be_faulty(self, changes: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Which frames have changed by as much as the least fault would change them."""
-        squares, relative = (
-            np.square(changes / self._leeway),
-            self._model.baseline / self._model.scale,
-        )
+        squares = np.square(changes / self._leeway)
+        relative = self._model.baseline / self._model.scale
         sizes = np.r_[
             thresholds.LEAST_ERROR**2 * (known @ self._lost_groups),
             thresholds.LEAST_GAIN_ERROR**2 * ((known * relative**2) @ self._scaled_groups),
@@ -183,7 +179,9 @@ class FaultFinder:
         # Each hypothesis has an energy, the part of xᵀ P x that it explains. First, is the fault
         # large enough to matter, and too large a part of the change for the model's own error?
         share = thresholds.UNEXPLAINED**2
-        allowance = np.square(thresholds.ALLOWANCE * self._model.own_errors, dtype=np.float32)
+        allowance = np.square(
+            thresholds.REFERENCE_ALLOWANCE * self._model.own_errors, dtype=np.float32
+        )
         lost = squares @ groups
         least = (self._leeway * thresholds.LEAST_ERROR) ** 2 + allowance @ groups / counts
         least = least + share / 3 * change_squares.mean(1, keepdims=True)
@@ -200,7 +198,7 @@ class FaultFinder:
         best = np.full(len(changes), -1)
         along = changes @ gain_changes / (lengths + _TINY)
         alone = np.square(along) * lengths * self._sagging
-        alone *= alone > thresholds.ALONE * change_squares.sum(1, keepdims=True)
+        alone *= alone > thresholds.WHOLE_CHANGE * change_squares.sum(1, keepdims=True)
         alone *= np.abs(along) > self._leeway * thresholds.LEAST_GAIN_ERROR
         frames = np.flatnonzero(lost.any(1) | scaled.any(1) | single.any(1) | alone.any(1))
         if not len(frames):
@@ -258,7 +256,7 @@ class FaultFinder:
         whole = dropouts @ self._lost_groups > 0
         if whole.any():
             whole &= (known & (values != 0) & ~dropouts) @ self._lost_groups == 0
-        for mask, frames in alike(np.hstack([whole, known & ~dropouts])):
+        for mask, frames in same_masks(np.hstack([whole, known & ~dropouts])):
             found = list(_without_covered(list(compress(self.losses, mask))))
             left = mask[len(self.losses) :] & ~self._lost_groups[:, mask[: len(self.losses)]].any(1)
             for part, faults in self._search(values[frames], left, found):

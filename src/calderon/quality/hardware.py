@@ -14,7 +14,7 @@ from operator import itemgetter
 import numpy as np
 
 from calderon.quality import thresholds
-from calderon.quality.changes import ChangeModel, alike, channel_gains, of_length_one
+from calderon.quality.changes import ChangeModel, channel_gains, of_length_one, same_masks
 from calderon.quality.likeness import Leak, Template, typical_size
 from calderon.quality.orders import Convention
 from calderon.quality.reciprocity import is_reciprocal
@@ -85,15 +85,10 @@ def fit_hardware(convention: Convention, frame: np.ndarray, *, offset: bool) -> 
     template, protocol = convention.template, convention.template.protocol
     values = convention.arranged(frame)
     rows = template.judged[np.isfinite(values[template.judged])]
-    four_electrodes = (
-        np.count_nonzero(protocol.currents[rows] + 1j * protocol.meters[rows], 1) == 4
-    ).all()
+    used = (protocol.currents[rows] != 0) | (protocol.meters[rows] != 0)
+    too_few = np.count_nonzero(values[rows]) < thresholds.FEWEST_VALUES
     # Where there are many currents, calibration removes a leak of any shape.
-    if (
-        not four_electrodes
-        or template.overdriven
-        or np.count_nonzero(values[rows]) < thresholds.FEWEST_VALUES
-    ):
+    if (used.sum(1) != 4).any() or template.overdriven or too_few:
         return None
     best = min(_candidates(convention, values[rows], rows, offset=offset), key=itemgetter(0))[1]
     if best.is_cheap and _is_the_bodys(best, frame):
@@ -161,7 +156,7 @@ class LeakRemoval:
 
     def __call__(self, frames: np.ndarray) -> np.ndarray:
         changes = (frames[:, self._rows] - self._origin) / self._gains
-        for known, numbers in alike(np.isfinite(changes)):
+        for known, numbers in same_masks(np.isfinite(changes)):
             part = np.ix_(numbers, known)
             changes[part] -= changes[part] @ self._estimator(known.tobytes())
         mended = np.full(frames.shape, np.nan)

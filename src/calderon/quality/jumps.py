@@ -62,14 +62,14 @@ class Jumps:
         if len(self._runs) == 1:
             return np.ones(self.count - first), []
         starts, sizes, levels, uniform = map(np.array, zip(*self._runs, strict=True))
-        lengths, levels = (
-            np.diff(starts, append=self.count),
-            levels - levels[np.abs(sizes).argmin()],
-        )
+        lengths = np.diff(starts, append=self.count)
+        levels = levels - levels[np.abs(sizes).argmin()]
         usual = np.abs(levels) < np.log(thresholds.LEAST_JUMP) / 2
         undone = np.logical_or.accumulate(usual) & np.logical_or.accumulate(usual[::-1])[::-1]
         undone &= 2 * lengths[usual].sum() >= self.count
-        brief = (lengths < thresholds.LASTING) & (lengths[usual].sum() >= thresholds.LASTING)
+        brief = (lengths < thresholds.LASTING_FRAMES) & (
+            lengths[usual].sum() >= thresholds.LASTING_FRAMES
+        )
         ratios = np.where(~usual & (uniform | np.roll(uniform, -1)), np.exp(levels), 1)
         units = power_of_ten(ratios)
         faulty = undone | brief | self._check.is_chest
@@ -77,13 +77,9 @@ class Jumps:
 
         runs = np.searchsorted(starts, np.arange(first, self.count), side="right") - 1
         gains, ratios, notes = gains[runs], ratios[runs], []
-        for frames, outcome in (
-            (gains != 1, "and were scaled back"),
-            (
-                (gains == 1) & (ratios != 1),
-                "which is imaged as a change of the bath but may be one of the gain",
-            ),
-        ):
+        left = "which is imaged as a change of the bath but may be one of the gain"
+        outcomes = {"and were scaled back": gains != 1, left: (gains == 1) & (ratios != 1)}
+        for outcome, frames in outcomes.items():
             if frames.any():
                 least, most = (f"{pick(ratios[frames]):.2g}" for pick in (np.min, np.max))
                 factor = least if least == most else f"{least} to {most}"

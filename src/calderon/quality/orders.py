@@ -10,9 +10,9 @@ from calderon.geometry.builtin import usual_protocols
 from calderon.geometry.instrument import Protocol
 from calderon.quality.likeness import Template, upper_median
 from calderon.quality.thresholds import (
+    AGAINST_STATED,
     COMMON,
     RARE,
-    STATED,
     TRANSPOSED,
     UNCOMMON,
     UNSURE_LEAKING_SIGN,
@@ -173,7 +173,7 @@ def own_conventions(template: Template) -> list[Convention]:
         return conventions[:1]
     if "order" in template.instrument.guessed:
         return conventions
-    return [replace(c, rarity=STATED * c.rarity) if c.order else c for c in conventions]
+    return [replace(c, rarity=AGAINST_STATED * c.rarity) if c.order else c for c in conventions]
 
 
 @lru_cache(1)

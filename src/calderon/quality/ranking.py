@@ -84,17 +84,12 @@ def _with_hardware(matches: list[Match], frame: np.ndarray, *, offset: bool) -> 
         if not (found := fit_hardware(order, frame, offset=offset)):
             break
         match = matches_of([found], frame)[0]
-        if (
-            found.magnitudes
-            and not order.order
-            and "drive" not in found.template.instrument.guessed
-        ):
+        is_stated = "drive" not in found.template.instrument.guessed
+        if found.magnitudes and not order.order and is_stated:
             # The magnitudes of opposite drive are so alike that their correlation says little.
             values, model = found.sign * found.arranged(frame), np.abs(found.template.model)
-            errors = (values / typical_size(values) - model / typical_size(model))[
-                found.template.idle
-            ]
-            errors /= np.hypot(1, model / typical_size(model))[found.template.idle]
+            values, model = values / typical_size(values), model / typical_size(model)
+            errors = ((values - model) / np.hypot(1, model))[found.template.idle]
             closeness = 1 - 10 * float(upper_median(np.square(errors))[0])
             match = replace(match, convention=found, likeness=max(match.likeness, closeness))
         elif not found.is_cheap:

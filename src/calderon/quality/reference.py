@@ -32,7 +32,7 @@ def _is_still(roundness: Roundness, departures: np.ndarray) -> bool:
     """Whether frames differ by noise alone, or by a trifle beside what they share."""
     changes = departures - departures[0]
     body, noise = roundness.split(changes[_rms(changes).argmax()])
-    return body <= max(noise, thresholds.TRIFLE * roundness.split(departures[0])[0])
+    return body <= max(noise, thresholds.LEAST_MOVEMENT * roundness.split(departures[0])[0])
 
 
 def _moves_away(emptiest: np.ndarray, others: np.ndarray, median: np.ndarray) -> bool:
@@ -101,7 +101,7 @@ def with_own_reference(
 
     def departures(frames: np.ndarray) -> np.ndarray:
         sizes = resistances(frames) / resistances(typical.real[None])
-        return roundness.departures(frames, thresholds.RADIAL * flat) / sizes[:, None]
+        return roundness.departures(frames, thresholds.CENTRE_WEIGHT * flat) / sizes[:, None]
 
     def chosen(reference: np.ndarray, choice: str) -> ElectrodeData:
         return data.against(reference).noting(f"The reference is {choice}. {_ADVICE}")
@@ -124,6 +124,6 @@ def with_own_reference(
     if not _moves_away(least, sampled, median):
         return chosen(emptiest, f"frame {first}, the first that looks as empty as any")
     body, channels = roundness.split(least)
-    if flat and channels < thresholds.CLEAN * body:
+    if flat and channels < thresholds.CLEAN_CHANNELS * body:
         return data.noting("No frame is empty, so the images are absolute. Give a reference.")
     return chosen(typical, "the median frame, since no frame is empty")

@@ -16,7 +16,7 @@ _BLOCK_VALUES = 2**18  # So many are judged at a time.
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class Readout:
     """Turns a file's frames, real or complex, into a protocol's values.
 
     Attributes:
@@ -47,7 +47,7 @@ class Repairs:
         baseline: The frame that `check` judges others by.
     """
 
-    reading: Reading
+    reading: Readout
     check: FrameCheck
     instrument: Instrument
     baseline: np.ndarray

@@ -32,23 +32,25 @@ MISMATCH_FLOOR = 0.02
 """Added to 1 - likeness, since real bodies are about this unlike the disk: KTC2023 scores 0.98."""
 TIE = 1.2
 """Conventions whose costs are within this factor cannot be told apart. By judgement."""
-RECIPROCITY_TIE, RECIPROCITY_LEAD = 1.3, 2.5
-"""Conventions whose mismatches are within the first factor are compared by reciprocity, where a
-rival must be better by the second. By judgement, on real frames with their meters reversed."""
+RECIPROCITY_TIE = 1.3
+"""Conventions whose mismatches are within this factor are compared by reciprocity."""
+RECIPROCITY_LEAD = 2.5
+"""A rival must then be so many times better. By judgement, on real frames with reversed meters."""
 SAME_SIGN = 0.7
 """Magnitudes are tried only if this share of the values has one sign. By judgement."""
 UNSURE_SIGN = 0.6
 """A body can flip a value that is under this share of its injection's median. By judgement: on
 KIT4 and the skip-2 tank the signs of all larger values come back right."""
-COMMON, UNCOMMON, RARE, TRANSPOSED = 1.5, 2.0, 3.0, 1.3
-"""How many times better than the assumed convention another must fit; the last is a further
-factor. By judgement of how often devices and programs use each."""
-
 UNSURE_LEAKING_SIGN = 0.3
 """The same for meters that leak, whose values stay further from zero. By judgement, on rigs.py."""
-STATED = 2
+COMMON, UNCOMMON, RARE = 1.5, 2.0, 3.0
+"""How many times better than the assumed convention another must fit. By judgement of how often
+devices and programs use each."""
+TRANSPOSED = 1.3
+"""A further factor against a frame that is saved meter by meter. By judgement."""
+AGAINST_STATED = 2
 """A further factor against any other order than one that the user stated. By judgement."""
-BODILY = 0.45
+MOST_LEFT_BY_A_BODY = 0.45
 """A body leaves at most this share of its change unexplained, so a stated protocol that fits no
 empty body is believed below it. By judgement, between Montreal's tank and scrambled files."""
 
@@ -66,20 +68,23 @@ HARDWARE_FLOOR = 0.01
 SAME_GAIN = 1.6
 """A ratio of sizes up to this is a change of the bath, and is not noted. By judgement: the KTC2023
 bath drifts by up to 8%."""
-SAME_UNIT, LARGEST_BATH_CHANGE = 1.12, 50
-"""A ratio within the first factor of a power of ten, or beyond the second, is a change of unit.
-By judgement."""
-LEAST_JUMP, SAME_SHAPE = 1.1, 0.05
-"""All values jump if they change by the first factor from one frame to the next, and differ in that
-by less than the second share,
-beside noise. By judgement: no real file does, full breaths included."""
-LASTING = 10
+SAME_UNIT = 1.12
+"""A ratio within this factor of a power of ten is a change of unit. By judgement."""
+LARGEST_BATH_CHANGE = 50
+"""So is any ratio beyond this. By judgement."""
+LEAST_JUMP = 1.1
+"""All values jump if they change by this factor from one frame to the next. By judgement: no real
+file does, full breaths included."""
+SAME_SHAPE = 0.05
+"""The values of a jump differ in it by less than this share, beside noise. By judgement."""
+LASTING_FRAMES = 10
 """A jump that holds for so many frames may be a new bath. By judgement."""
-MIRRORED = 3
+MIRROR_LEAD = 3
 """Data this many times nearer to the reversed reference is a mirror image. By judgement."""
-FLAT, FLATTENED = 0.15, 0.5
-"""Values that spread less than the first share of the disk's spread have an offset, and under the
-second they may. By judgement."""
+FLAT = 0.15
+"""Values that spread less than this share of the disk's spread have an offset. By judgement."""
+FLATTENED = 0.5
+"""Under this share they may have one. By judgement."""
 PLAUSIBLE_VOLTS = 50
 """No EIT device measures more, so typical values above it are in another unit. By judgement."""
 OUTLINE_FITS = 0.02
@@ -87,32 +92,44 @@ OUTLINE_FITS = 0.02
 
 # Faults in a frame. Changes are relative to each value, or to a typical one if that is larger.
 # All but the last by judgement.
-BODY_OVER_NOISE, RECIPROCAL = 12, 3
-"""In the model of changes, how many times the noise small objects make, and other changes that
-keep reciprocity."""
+BODY_OVER_NOISE = 12
+"""In the model of changes, how many times the noise small objects make."""
+RECIPROCAL = 3
+"""The same for all other changes that keep reciprocity."""
 LEAST_ERROR, LEAST_GAIN_ERROR, LEAST_SPIKE = 0.04, 0.04, 0.15
 """The least faults that count: of a group of values, of its gain, and of a single value."""
 BASELINE_LEEWAY = 10
 """A factor on those for the reference, whose steady errors cancel in a change."""
-ALLOWANCE = 0.3
+REFERENCE_ALLOWANCE = 0.3
 """The share of the reference's own unexplained error that a frame's may differ by."""
 UNEXPLAINED = 0.35
 """A fault is at least this share of the change in its values. Less is the model's own error."""
-OVER_NOISE, SIGNIFICANT = 3.5, 10
-"""How many times the noise a group's residual must be, and a gain's or a single value's."""
-ALONE = 0.9
+OVER_NOISE = 3.5
+"""How many times the noise the residual of a faulty group of values must be."""
+SIGNIFICANT = 10
+"""The same for a wrong gain, or a single value."""
+WHOLE_CHANGE = 0.9
 """A wrong current that makes this share of a frame's whole change is no object."""
-STUCK, SILENT, FADED = 0.03, 0.04, 0.8
-"""Values are stuck under the first share of their usual spread, and silent under the second of
-their usual size. Where they are many, noise is known under the third."""
-FOLLOWS, UNRELATED, UNMOVED = 0.4, 0.25, 0.5
-"""Weak values are a body's if they still correlate with the reference's above the first, or keep
-the second share of them, or the other values have changed by more than the third."""
+STUCK = 0.03
+"""Values are stuck under this share of their usual spread."""
+SILENT = 0.04
+"""Values are silent under this share of their usual size."""
+FADED = 0.8
+"""A large group of values can be known for mere noise already under this share."""
+FOLLOWS = 0.4
+"""Weak values are still a body's if they correlate with the reference's above this,"""
+UNRELATED = 0.25
+"""or keep this share of the reference's,"""
+UNMOVED = 0.5
+"""or if the other values have changed by more than this share."""
 MOST_FAULTS = 12
 """A frame with more is left blank."""
-LARGE_CHANGE, SLIPPED, UNLIKE = 0.1, 0.5, 0.45
-"""A frame that changed by more than the first is out of step if a shift undoes the second share
-of that, and is suspect if it correlates with the reference under the third."""
+LARGE_CHANGE = 0.1
+"""A frame that changed by more than this share is also tested as a whole."""
+SLIPPED = 0.5
+"""It is out of step if shifting its values undoes this share of the change."""
+UNLIKE = 0.45
+"""It is suspect if it correlates with the reference under this."""
 OFFSET_SCATTER = 0.05
 """A change is an offset if its values scatter by less than this share of it."""
 WILD = 30
@@ -125,24 +142,28 @@ typical value. Of the KTC2023 tank it names electrode 31 alone, which is known t
 ROUND = 0.2
 """A chest departs from every round tank by more. The real chests have 0.28 to 0.73, and the empty
 real tanks that are fast enough for a chest at most 0.1."""
-SOLID, OVAL = 0.4, 0.2
-"""A body is solid beyond the first `Roundness.solidity`, and oval if an ellipse explains the second
-share of its departure. By judgement: every real chest is one or both."""
-TALL, MISSHAPEN = 0.5, 0.25
-"""Solidity and departure from which an absolute image is doubted and refused. Simulated tanks as
-tall as they are wide have 0.65, and the real chests depart by 0.28 or more."""
+SOLID = 0.4
+"""A body is solid beyond this `Roundness.solidity`."""
+OVAL = 0.2
+"""It is oval if an ellipse explains this share of its departure. Both by judgement: every real
+chest is solid, oval or both."""
+TALL = 0.5
+"""The solidity from which an absolute image is doubted. Simulated tanks as tall as they are wide
+have 0.65."""
+MISSHAPEN = 0.25
+"""The departure from which it is refused. The real chests depart by 0.28 or more."""
 LEAST_FALLOFF = 0.25
 """Wide skips barely feel a body's height, so their solidity is in at least this unit."""
 SMALLEST_BELT = 12
 """On 8 electrodes, simulated tanks with a fixture would pass for a chest."""
-RADIAL = 0.2
+CENTRE_WEIGHT = 0.2
 """The weight of what is at the centre, in the search for an empty frame. Sciospec's tank is tall
 enough for a weight of 1 to prefer a frame with an object."""
 AS_EMPTY = 1.15
 """Frames within this factor of the least departure are as empty as that one. By judgement."""
-TRIFLE = 0.02
+LEAST_MOVEMENT = 0.02
 """Nothing moves in a recording whose departure varies by less than this share. By judgement."""
-CLEAN = 0.25
+CLEAN_CHANNELS = 0.25
 """An absolute image serves if the channels' errors are under this share of the body's departure.
 By judgement."""
 EXPIRATION = 0.15

@@ -28,7 +28,7 @@ from calderon.quality.hardware import LeakRemoval
 from calderon.quality.likeness import Template, typical_size
 from calderon.quality.orders import Convention
 from calderon.quality.ranking import Match
-from calderon.quality.repairs import Monitor, Reading, Repairs
+from calderon.quality.repairs import Monitor, Readout, Repairs
 from calderon.runtime.errors import InputError
 from calderon.runtime.progress import Progress, silent
 
@@ -67,6 +67,7 @@ def excerpt_of(data: ElectrodeData) -> Excerpt:
 
 
 def _unusable(role: str, notes: list[str]) -> str:
+    """The refusal of the data or the reference, with the fault that the first note names."""
     return (
         f"No frame of the {role} can be used ({notes[0].split(',')[0].lower()}). Check the "
         "electrodes with `calderon inspect`, and that the instrument is the right one."
@@ -112,14 +113,14 @@ def _reading_notes(excerpt: Excerpt, convention: Convention) -> list[str]:
     return notes
 
 
-def _readings(excerpts: list[Excerpt], notes: list[str]) -> tuple[Match, list[Reading]]:
+def _readings(excerpts: list[Excerpt], notes: list[str]) -> tuple[Match, list[Readout]]:
     """The data's convention, and how to read the data and any reference."""
     matches, readings = agreed_matches(excerpts, notes), []
     filled = False
     for excerpt, match in zip(excerpts, matches, strict=True):
         said = _reading_notes(replace(excerpt, role="data"), match.convention)
         notes += [] if set(said) <= set(notes) else _reading_notes(excerpt, match.convention)
-        readings.append(Reading(match.convention, excerpt.clip))
+        readings.append(Readout(match.convention, excerpt.clip))
         filled |= has_filler(match.convention.template, readings[-1](excerpt.frames))
     if filled:
         notes.append("The values on driven electrodes are not usable, and were left out.")
@@ -147,6 +148,7 @@ def _as_found(
 def _repaired(
     data: ElectrodeData, excerpt: Excerpt, progress: Progress, *, absolute: bool
 ) -> Verdict:
+    """Find the convention and a baseline, match the reference, and then judge every frame."""
     instrument, excerpts, notes = data.instrument, [excerpt], list[str]()
     if data.reference is not None:
         excerpts.append(Excerpt.of("reference", data.reference[None], excerpt.template))
@@ -179,13 +181,12 @@ def _repaired(
         protocol = protocol if kept.all() else protocol.against_mean(kept)
     instrument = _as_found(instrument, protocol, convention, baseline, notes)
     unreferenced = data.reference is None and (absolute or len(data) == 1)
+    removal = LeakRemoval(template, baseline, absolute=unreferenced) if template.leak else None
     repairs = Repairs(
         reading=replace(readings[0], kept=kept, scale=scales[0]),
         check=check,
         baseline=baseline,
-        leak_removal=LeakRemoval(template, baseline, absolute=unreferenced)
-        if template.leak
-        else None,
+        leak_removal=removal,
         instrument=instrument,
     )
     monitor = Monitor(repairs)
@@ -195,9 +196,8 @@ def _repaired(
     mended = with_frames(data.against(None), frames, instrument=instrument).noting(*notes, *more)
     if (reference := data.reference_phasor) is not None:
         reference = scales[1] * readings[1](reference[None])
-        reference *= np.where(
-            kept & np.isfinite(baseline), np.sign(np.nansum(reference.real * baseline)), np.nan
-        )
+        sign = np.sign(np.nansum(reference.real * baseline))
+        reference *= np.where(kept & np.isfinite(baseline), sign, np.nan)
         mended = mended.against(repairs.finished(reference)[0])
     return Verdict(
         data=mended,

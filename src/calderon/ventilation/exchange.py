@@ -14,6 +14,7 @@ from scipy.ndimage import binary_fill_holes, zoom
 
 from calderon.data.image import Image
 from calderon.data.lazy import mapped, mean_frame, spaced
+from calderon.data.readers.foreign import DRAEGER_IMAGE_BYTES
 from calderon.geometry.canvas import Canvas
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import note_input
@@ -21,7 +22,6 @@ from calderon.ventilation.recording import Imager, Recording
 
 _SIDE = 32  # Of the monitors' images, and so of eitprocessing's masks.
 _TIMPEL_COLUMNS = 1030
-_DRAEGER_FRAME_BYTES = 4358, 4382
 _EXPORT_OPTIONS = {"frame_rate", "mirror", "turn"}
 
 
@@ -30,7 +30,7 @@ def _vendor(path: Path) -> Vendor | None:
     suffix = path.suffix.lower()
     if suffix == ".zri":
         return Vendor.SENTEC
-    if suffix == ".bin" and any(path.stat().st_size % size == 0 for size in _DRAEGER_FRAME_BYTES):
+    if suffix == ".bin" and any(path.stat().st_size % size == 0 for size in DRAEGER_IMAGE_BYTES):
         return Vendor.DRAEGER
     with path.open("rb") as file:
         commas = file.readline(2**16).count(b",")

@@ -30,9 +30,8 @@ def _layout(
         rows = rows[~np.isnan(rows).all(1)]  # Such as a row of dashes under the header.
         columns = value_columns(rows, sizes, parser.names) if len(rows) else None
         # A port that is opened in mid line could pass for a smaller ring, until a line repeats it.
-        sure = (
-            len(rows) > 1 or parser.names or len(parser.columns) in sizes[: 1 if instrument else 2]
-        )
+        is_likeliest = len(parser.columns) in sizes[: 1 if instrument else 2]
+        sure = len(rows) > 1 or parser.names or is_likeliest
         if columns is not None and sure:
             return parser, columns, rows
     return None
@@ -58,8 +57,8 @@ def arriving_frames(
             wanted = f"{instrument.protocol.size} values" if instrument else "208 values, say"
             raise InputError(
                 f"No frame was found in {counted(len(first), 'line')} of input. "
-                "Send one frame a line "
-                f"({wanted}), and name the instrument if it is no usual ring."
+                f"Send one frame a line ({wanted}), "
+                "and name the instrument if it is no usual ring."
             )
         layout = *layout[:2], layout[2][:-1]
     parser, columns, rows = layout

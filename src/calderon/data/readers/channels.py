@@ -86,9 +86,8 @@ class Channels:
         span = None if partners is None else max(1, int(partners[used[0]] - connected[0]) % count)
         drive, plus, minus = _differences(drives, count, span).T
         if partners is not None:  # A channel whose partner is not on the ring reads nothing.
-            drive, plus, minus = np.array([drive, plus, minus])[
-                :, partners[used[minus]] == connected[plus]
-            ]
+            on_ring = partners[used[minus]] == connected[plus]
+            drive, plus, minus = drive[on_ring], plus[on_ring], minus[on_ring]
         note = (
             f"It drives {len(driven)} channels, and {count} were taken as connected: "
             f"{connected[0]} to {connected[-1]}. Name an instrument if the ring has another number."
@@ -96,20 +95,13 @@ class Channels:
         doubted = not given and (len(driven) != count or count % 16 > 0)
         places = drive * len(columns) + used[[plus, minus]]
         electrodes = np.c_[drives[drive], plus, minus]
-        return cls(
-            count,
-            electrodes,
-            places[0] if partners is None else None,
-            places[1],
-            used,
-            (note,) * doubted,
-        )
+        added = places[0] if partners is None else None
+        return cls(count, electrodes, added, places[1], used, (note,) if doubted else ())
 
     def instrument(self, name: str, current: float) -> Instrument:
         """The usual ring with these values."""
-        return ring_instrument(
-            name, Protocol.of_electrodes(self.count, self.electrodes, current=current)
-        )
+        protocol = Protocol.of_electrodes(self.count, self.electrodes, current=current)
+        return ring_instrument(name, protocol)
 
     def values(self, readings: np.ndarray) -> np.ndarray:
         """Frames of values, from frames of readings (frames, drives × columns)."""

@@ -167,9 +167,8 @@ def combined(table: NumberTable, kept: list[int]) -> tuple[NumberTable, float | 
     notes = table.notes
     if second:
         angles = f"magnitudes and phases in {'radians' if radians else 'degrees'}"
-        notes += (
-            f"Its columns were read as {angles if is_polar else 'real and imaginary parts'}.",
-        )
+        parts = angles if is_polar else "real and imaginary parts"
+        notes += (f"Its columns were read as {parts}.",)
     if current and scaled.any():
         notes += (f"Each value was divided by its current, `{names[currents[0]]}`.",)
     found = spooled(map(change, blocks(table.values)))

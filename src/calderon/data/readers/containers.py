@@ -252,6 +252,8 @@ def _lone_npy(path: Path) -> Variables:
         return {BARE: _npy(file, path.stat().st_size, path, 0)}
 
 
+_matlab4 = partial(_matlab, tagged=False)  # Its two patterns are little-endian and big-endian.
+
 # What messages call each format, the pattern of its first bytes, and what opens it.
 _CONTAINERS: tuple[tuple[str, bytes, Callable[[Path], Variables | None]], ...] = (
     ("NumPy", rb"\x93NUMPY", _lone_npy),
@@ -260,16 +262,8 @@ _CONTAINERS: tuple[tuple[str, bytes, Callable[[Path], Variables | None]], ...] =
     ("HDF5", rb"MATLAB.{506}\x89HDF\r\n\x1a\n", partial(_hdf5, matlab=True)),
     ("HDF5", rb"(.{512})?\x89HDF\r\n\x1a\n", partial(_hdf5, matlab=False)),
     ("MATLAB", rb"MATLAB(.{,18}MAT-file|.*\0)", partial(_matlab, tagged=True)),
-    (
-        "MATLAB 4",
-        rb"[\0-4]\0\0\0.{8}[\0\x01]\0{3}[\x02-@]\0{3}[A-Za-z]",
-        partial(_matlab, tagged=False),
-    ),
-    (
-        "MATLAB 4",
-        rb"\0\0[\x03\x04].{9}\0{3}[\0\x01]\0{3}[\x02-@][A-Za-z]",
-        partial(_matlab, tagged=False),
-    ),
+    ("MATLAB 4", rb"[\0-4]\0\0\0.{8}[\0\x01]\0{3}[\x02-@]\0{3}[A-Za-z]", _matlab4),
+    ("MATLAB 4", rb"\0\0[\x03\x04].{9}\0{3}[\0\x01]\0{3}[\x02-@][A-Za-z]", _matlab4),
     ("Octave", rb"# Created by Octave", _octave),
     ("spreadsheet", rb"\xd0\xcf\x11\xe0", _workbook),
     ("JSON", rb"(\xef\xbb\xbf)?\s*[\[{]", _json),

@@ -56,14 +56,12 @@ def _electrodes(fields: Fields, radius: float | None) -> Electrodes:
         pitch = np.diff(ordered, append=ordered[0] + math.tau).min()
         return Electrodes(centres=centres, widths=np.full(count, pitch / 3))
     widths = fields.each("width", count)
-    if radius is None and any(
-        str(width).strip().lower().endswith(tuple(LENGTHS)) for width in widths
-    ):
+    are_lengths = (str(width).strip().lower().endswith(tuple(LENGTHS)) for width in widths)
+    if radius is None and any(are_lengths):
         raise InputError('A `width` that is a length needs the radius. Add it, or give "10 deg".')
     units = ({unit: size / radius for unit, size in LENGTHS.items()} if radius else {}) | ANGLES
-    return Electrodes(
-        centres=centres, widths=np.array([quantity("width", width, units) for width in widths])
-    )
+    radians = [quantity("width", width, units) for width in widths]
+    return Electrodes(centres=centres, widths=np.array(radians))
 
 
 def _skip(key: str, value: Any, count: int) -> int | None:
@@ -78,10 +76,15 @@ def _skip(key: str, value: Any, count: int) -> int | None:
     return {"adjacent": 0, "opposite": count // 2 - 1}.get(name)
 
 
+def _row_lengths(value: Any) -> set[int]:
+    """The lengths of the rows in a list of lists; 0 for an entry that is no list."""
+    rows = value if isinstance(value, list) else []
+    return {len(row) if isinstance(row, list) else 0 for row in rows}
+
+
 def _listed(key: str, value: Any, count: int, special: str) -> np.ndarray:
     """Rows of weights, from pairs of electrode numbers or from the weights themselves."""
-    rows = value if isinstance(value, list) else []
-    widths = {len(row) if isinstance(row, list) else 0 for row in rows}
+    rows, widths = value, _row_lengths(value)
     if widths not in ({2}, {count}) or any(type(n) not in (int, float) for r in rows for n in r):
         raise wrong(
             key,
@@ -109,9 +112,7 @@ def _listed_values(fields: Fields, count: int, current: float) -> Protocol:
         array = array.T if array.ndim == 2 and len(array) == 4 < array.shape[1] else array
         columns = electrode_columns(NumberTable(array, table.names))
         rows = (array[:, columns] if columns else array).tolist()
-    widths = (
-        {len(row) if isinstance(row, list) else 0 for row in rows} if isinstance(rows, list) else {}
-    )
+    widths = _row_lengths(rows)
     if widths not in ({2}, {4}) or any(n not in range(count + 1) for row in rows for n in row):
         raise wrong(
             "protocol",
@@ -174,9 +175,8 @@ def _are_listed(fields: Fields) -> bool:
 
 def _guessed(fields: Fields) -> frozenset[str]:
     """The parts of the protocol that the file leaves open. Listed patterns state their order."""
-    return (
-        frozenset() if "protocol" in fields or _are_listed(fields) else PROTOCOL_PARTS - set(fields)
-    )
+    is_listed = "protocol" in fields or _are_listed(fields)
+    return frozenset() if is_listed else PROTOCOL_PARTS - set(fields)
 
 
 def _fields(path: Path) -> Fields:

@@ -91,10 +91,8 @@ def _electrodes(model: Variables, count: int) -> Electrodes | None:
 def _selected(variables: Variables, size: int) -> np.ndarray | None:
     """The `meas_select` that picks `size` values, in a model or beside one."""
     for name, value in flattened(variables).items():
-        if (
-            name.rpartition(".")[2] in ("meas_select", "meas_sel", "msel")
-            and np.prod(np.shape(value)) > size
-        ):
+        is_selection = name.rpartition(".")[2] in ("meas_select", "meas_sel", "msel")
+        if is_selection and np.prod(np.shape(value)) > size:
             kept = loaded({name: value}, name).ravel(order="F") != 0
             if kept.sum() == size:
                 return kept
@@ -116,16 +114,11 @@ def eidors_mesh(variables: Variables, around: Variables | None = None) -> GivenM
     """
 
     def electrodes(model: Variables) -> list[Variables]:
-        return _structs(model.get("electrode"), "nodes") or _structs(
-            model.get("electrode"), "faces"
-        )
+        listed = model.get("electrode")
+        return _structs(listed, "nodes") or _structs(listed, "faces")
 
-    models = [
-        model
-        for found in _search({"": variables}, "elems", 4)
-        for model in found
-        if "nodes" in model
-    ]
+    found = _search({"": variables}, "elems", 4)
+    models = [model for structs in found for model in structs if "nodes" in model]
     models = [model for model in models if model is not variables or "electrode" in model]
     if not models:
         return None
@@ -183,7 +176,6 @@ def eidors_image(variables: Variables) -> Variables | None:
     depths = np.array([depth(own) for own in near.T])
     best = np.where(depths.max(0) > -1e-9, depths.argmax(0), 0)
     check_size(8 * len(values) * len(points))
-    images = values[:, near[np.arange(len(points)), best]].reshape(
-        -1, *[_PIXELS[dimension]] * dimension
-    )
+    owners = near[np.arange(len(points)), best]
+    images = values[:, owners].reshape(-1, *map(len, axes))
     return {"conductivity": images, "dimension": dimension, **dict(zip("xyz", axes, strict=False))}

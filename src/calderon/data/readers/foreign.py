@@ -29,7 +29,8 @@ _FORMATS = (
     (rb"version https://git-lfs", "a pointer of Git LFS, not the data", "Run git lfs pull"),
     (rb"\s*<(!doctype html|!DOCTYPE html|html)", "a web page", "Download the raw file"),
 )
-_DRAEGER_IMAGE_RECORDS = 4358, 4382
+DRAEGER_IMAGE_BYTES = 4358, 4382
+"""The bytes of one frame in the two versions of Dräger's export of images."""
 
 
 def named_format(head: bytes) -> InputError | None:
@@ -43,7 +44,7 @@ def named_format(head: bytes) -> InputError | None:
 def refusal(path: Path, head: bytes) -> InputError:
     """For a binary file that no reader knows."""
     size, suffix = path.stat().st_size, path.suffix.lower()
-    is_draeger = any(size % record == 0 for record in _DRAEGER_IMAGE_RECORDS)
+    is_draeger = any(size % record == 0 for record in DRAEGER_IMAGE_BYTES)
     if suffix == ".zri" or (suffix == ".bin" and is_draeger):
         maker = "Sentec" if suffix == ".zri" else "Dräger"
         return InputError(

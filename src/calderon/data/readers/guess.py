@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
+from itertools import product
 
 import numpy as np
 
@@ -38,22 +39,17 @@ def _counts_by_size() -> dict[int, int]:
 def _row_by_row(protocol: Protocol) -> Protocol | None:
     """Of n drives crossed with n meters, the first meter under the first drive, and so on."""
     count = math.isqrt(protocol.size)
-    crossed = (
-        count**2 == protocol.size and (protocol.meters[:-count] == protocol.meters[count:]).all()
-    )
-    many = count > protocol.meters.shape[1]
+    meters = protocol.meters
+    crossed = count**2 == protocol.size and (meters[:-count] == meters[count:]).all()
+    many = count > meters.shape[1]
     return protocol.subset(slice(None, None, count + 1)) if crossed and many else None
 
 
 def frame_sizes(instrument: Instrument | None, *, usual: bool = False) -> list[int]:
     """The lengths of frame to look for, likeliest first; if `usual`, not those of rare rings."""
     if instrument is None:
-        sizes = [
-            n
-            for rare in (False, True)
-            for count in USUAL_COUNTS
-            for n in _ring_sizes(count, rare=rare)
-        ]
+        rings = product((False, True), USUAL_COUNTS)
+        sizes = [size for rare, count in rings for size in _ring_sizes(count, rare=rare)]
         return list(dict.fromkeys([*sizes, *_DEVICE_SIZES, *([] if usual else _counts_by_size())]))
     count, listed = instrument.electrodes.count, _row_by_row(instrument.protocol)
     sizes = [*instrument.frame_lengths, *_ring_sizes(count, rare=True), count * (count - 2)]
@@ -75,17 +71,13 @@ def _as_stated(given: Instrument, size: int) -> Iterator[tuple[str, Protocol]]:
     own, stated = given.protocol, PROTOCOL_PARTS - given.guessed
     if (listed := _row_by_row(own)) and listed.size == size:
         yield "its drives and meters, paired row by row", listed
-    fixed = (
-        "order" in stated and (np.diff(own.meters.argmin(1))[np.diff(own.drives) == 0] > 0).all()
-    )
-    current = own.currents.max()
-    for pattern, other in usual_protocols(
-        given.electrodes.count, size, current, rotating=not fixed
-    ):
+    meters_rise = (np.diff(own.meters.argmin(1))[np.diff(own.drives) == 0] > 0).all()
+    rotating = not ("order" in stated and meters_rise)
+    count, current = given.electrodes.count, own.currents.max()
+    for pattern, other in usual_protocols(count, size, current, rotating=rotating):
         drives = "drive" not in stated or _pair_sets(other.currents) <= _pair_sets(own.currents)
-        if drives and (
-            "measure" not in stated or _pair_sets(other.meters) <= _pair_sets(own.meters)
-        ):
+        meters = "measure" not in stated or _pair_sets(other.meters) <= _pair_sets(own.meters)
+        if drives and meters:
             yield pattern, other
 
 
@@ -134,9 +126,8 @@ def padded_instrument(blank: np.ndarray, given: Instrument | None) -> Instrument
     for rotating in False, True:
         for pattern, protocol in usual_protocols(count, len(blank), current, rotating=rotating):
             if (protocol.on_driven == blank).all():
-                ring = given or ring_instrument(
-                    f"{pattern.split()[0]}{count}", protocol, calibrated=False
-                )
+                name = f"{pattern.split()[0]}{count}"
+                ring = given or ring_instrument(name, protocol, calibrated=False)
                 return replace(ring, protocol=protocol, guessed=frozenset(), selected=None)
     return None
 

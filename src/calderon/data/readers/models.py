@@ -18,7 +18,7 @@ from calderon.data.readers.meshes import (
 from calderon.data.readers.open_file import OpenFile
 from calderon.data.readers.variables import flattened, listing, loaded
 from calderon.geometry.builtin import ring_instrument
-from calderon.geometry.instrument import MAX_ELECTRODES, Electrodes, Instrument, Protocol
+from calderon.geometry.instrument import MAX_ELECTRODES, Instrument, Protocol
 from calderon.runtime.errors import InputError
 
 _CONTAINERS = ".mat", ".npz", ".h5", ".hdf5", ".pt"
@@ -40,9 +40,8 @@ def read_mesh(file: OpenFile) -> GivenMesh:
         return read_meshio(file.path, file.head)
     variables = {name: file.fields[name] for name in file.picked} or file.variables
     structs = [value for value in flattened(variables).values() if isinstance(value, dict)]
-    if mesh := eidors_mesh(variables, file.variables) or next(
-        filter(None, map(array_mesh, [variables, *structs])), None
-    ):
+    of_arrays = filter(None, map(array_mesh, [variables, *structs]))
+    if mesh := eidors_mesh(variables, file.variables) or next(of_arrays, None):
         return mesh
     raise InputError(
         f"It holds {listing(variables)}, but no mesh. Save an EIDORS `fwd_model`, or the arrays "
@@ -86,17 +85,10 @@ def own_instrument(file: OpenFile, given: Instrument | None) -> Instrument | Non
         return replace(ring, notes=found.notes) if ring else found
     if not {"ex_mat", "meas_mat"} <= set(variables):
         return stated_instrument(variables, placed=not given)
-    highest = max(
-        loaded(variables, "ex_mat").real.max(), loaded(variables, "meas_mat").real[..., :2].max()
-    )
-    count = (
-        given.electrodes.count if given else int(np.nan_to_num(highest).clip(1, MAX_ELECTRODES)) + 1
-    )
+    drives, meters = (loaded(variables, name).real for name in ("ex_mat", "meas_mat"))
+    highest = np.nan_to_num(max(drives.max(), meters[..., :2].max())).clip(1, MAX_ELECTRODES)
+    count = given.electrodes.count if given else int(highest) + 1
     ring = ring_instrument(f"pyeit{count}", pyeit_protocol(variables, count), calibrated=False)
     # pyEIT's own disk has its first electrode on the left.
-    return replace(
-        ring,
-        electrodes=Electrodes(
-            centres=ring.electrodes.centres + np.pi / 2, widths=ring.electrodes.widths
-        ),
-    )
+    turned = replace(ring.electrodes, centres=ring.electrodes.centres + np.pi / 2)
+    return replace(ring, electrodes=turned)

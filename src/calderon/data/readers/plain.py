@@ -65,9 +65,8 @@ class PlainFrames:
         elif padded := padded_instrument(~np.nan_to_num(spaced(self.values, 5)).any(0), given):
             instrument, count = padded, padded.electrodes.count
             note = "The blanks in each frame, on driven electrodes, show its patterns and order."
-            note += f" Its {count} electrodes were taken as a ring, {ASSUMED_NUMBERING}" * (
-                not given
-            )
+            if not given:
+                note += f" Its {count} electrodes were taken as a ring, {ASSUMED_NUMBERING}"
         elif given is not None and size in given.frame_lengths:
             return self.on(given)
         else:

@@ -169,15 +169,13 @@ def gathered(
     sound = np.isfinite(electrodes).all(1) & (electrodes[:, ::2] != electrodes[:, 1::2]).all(1)
     electrodes, values = electrodes[sound].real.astype(int), values[sound]
     kinds = np.unique(electrodes, axis=0, return_inverse=True)[1].ravel()
-    numbers = (
-        _frame_numbers(kinds)
-        if frames is None
-        else np.unique(frames[sound], return_inverse=True)[1]
-    )
+    if frames is None:
+        numbers = _frame_numbers(kinds)
+    else:
+        numbers = np.unique(frames[sound], return_inverse=True)[1]
     repeats = _occurrences(numbers * len(kinds) + kinds)
-    _, firsts, places = np.unique(
-        repeats * len(kinds) + kinds, return_index=True, return_inverse=True
-    )
+    keys = repeats * len(kinds) + kinds
+    _, firsts, places = np.unique(keys, return_index=True, return_inverse=True)
     check_size(16 * values.shape[1] * (numbers.max() + 1) * len(firsts))
     found = np.full((values.shape[1], numbers.max() + 1, len(firsts)), np.nan, values.dtype)
     found[:, numbers, np.argsort(np.argsort(firsts))[places]] = values.T

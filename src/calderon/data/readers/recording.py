@@ -66,9 +66,8 @@ def cut_frame_notes(count: int, left: int) -> tuple[str, ...]:
     """What to say of a recording with `count` whole frames, and `left` bytes after them."""
     if not count:
         raise InputError("It is cut short before the end of its first frame. Copy it again.")
-    return (f"After {count} whole frames come {left} bytes of none; they were left out.",) * (
-        left > 0
-    )
+    note = f"After {count} whole frames come {left} bytes of none; they were left out."
+    return (note,) if left else ()
 
 
 def electrode_data(

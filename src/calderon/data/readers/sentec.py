@@ -56,10 +56,8 @@ def read_sentec(file: OpenFile, instrument: Instrument | None) -> ElectrodeData 
         header, prefix = _VERSION_3_HEADER, struct.Struct(">8xI")
     elif file.head[:4] in (b"\4\0\0\0", b"\0\0\0\4") and len(file.head) > 8:
         order = "<" if file.head[0] else ">"
-        header, prefix = (
-            struct.unpack_from(f"{order}I", file.head, 4)[0],
-            struct.Struct(f"{order}8xII"),
-        )
+        (header,) = struct.unpack_from(f"{order}I", file.head, 4)
+        prefix = struct.Struct(f"{order}8xII")
     else:
         return None
     with file.path.open("rb") as stream:

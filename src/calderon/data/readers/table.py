@@ -153,11 +153,10 @@ class Parser:
             v is None and not _MISSING.fullmatch(c) for c, v in zip(cells, values, strict=True)
         ]
         fits = len(cells) == self.width
-        counted = self.columns if fits else range(len(cells))
-        found, unread = sum(values[i] is not None for i in counted), sum(words[i] for i in counted)
-        is_prose = (
-            any(words) and (10 if fits else 2) * found < len(self.columns) and (found or not fits)
-        )
+        judged = self.columns if fits else range(len(cells))
+        found, unread = sum(values[i] is not None for i in judged), sum(words[i] for i in judged)
+        few_numbers = (10 if fits else 2) * found < len(self.columns)
+        is_prose = any(words) and few_numbers and (found or not fits)
         is_header = unread > 0 and not found
         if fits and not self.started:
             own = [cells[i] for i in self.columns]
@@ -189,9 +188,8 @@ class Parser:
             if not self.started:
                 self.skipped["cut short at the start or end"] += 1
                 return []
-            self.torn[number] = (
-                f"Line {number} has {len(cells)} fields where others have {self.width}"
-            )
+            fault = f"Line {number} has {len(cells)} fields where others have {self.width}"
+            self.torn[number] = fault
             if stub and stub + len(cells) - self.width in (0, 1):  # One line, broken in two.
                 return []
             self._stub = len(cells)

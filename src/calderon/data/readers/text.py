@@ -132,9 +132,9 @@ class Dialect:
         cell = self.pointed(cell)
         if not (found := _NUMBER.fullmatch(cell) if len(cell) < 100 else None):
             return int(cell, 16) if _HEXADECIMAL.fullmatch(cell) else None
-        return (
-            complex(cell.replace(" ", "").replace("i", "j")) if found["imaginary"] else float(cell)
-        )
+        if found["imaginary"]:
+            return complex(cell.replace(" ", "").replace("i", "j"))
+        return float(cell)
 
 
 def _may_split_a_number(line: str, dialect: Dialect) -> bool:
@@ -167,9 +167,8 @@ def dialect_of(sample: list[Line]) -> Dialect:
 
     def digits(dialect: Dialect, lines: list[str] = starts) -> int:
         cells = (cell for line in lines for cell in dialect.cells(line))
-        return sum(
-            sum(map(str.isdigit, cell)) for cell in cells if dialect.number(cell) is not None
-        )
+        numbers = (cell for cell in cells if dialect.number(cell) is not None)
+        return sum(map(str.isdigit, "".join(numbers)))
 
     marks = ("\t", ";", "|", ",", None)
     options = [Dialect(mark, comma, prefixed) for comma in (False, True) for mark in marks]

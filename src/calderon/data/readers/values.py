@@ -40,15 +40,11 @@ def quantity(key: str, value: Any, units: dict[str, float], *, signed: bool = Fa
         text = text.replace(odd, plain)
     found = re.fullmatch(r"\s*([+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d\d?)?)\s*(\w+)\s*", text[:60])
     sizes = {name.lower(): size for name, size in units.items()}
-    if (
-        not found
-        or (unit := sizes.get(found[2].lower())) is None
-        or not (signed or float(found[1]) > 0)
-    ):
+    if not found or found[2] not in sizes or not (signed or float(found[1]) > 0):
         number = "a number" if signed else "a positive number"
         example = f'"2.5 {next(iter(units))}"'
         raise wrong(key, value, f"Give {number} and its unit ({', '.join(units)}), as in {example}")
-    return float(found[1]) * unit
+    return float(found[1]) * sizes[found[2]]
 
 
 def word(value: Any) -> str:

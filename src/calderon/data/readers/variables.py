@@ -171,12 +171,9 @@ def flattened(variables: Variables, depth: int = _MAX_DEPTH) -> Variables:
         if isinstance(value, Array) and value.dtype.names:
             records = whole(value)
             value = {field: records[field] for field in value.dtype.names}
-        is_cell = isinstance(value, np.ndarray) and value.dtype.hasobject
-        found[name] = (
-            _stacked(list(value.flat if is_cell else value))
-            if is_cell or isinstance(value, list)
-            else value
-        )
+        if isinstance(value, np.ndarray) and value.dtype.hasobject:  # MATLAB's cell array.
+            value = list(value.flat)
+        found[name] = _stacked(value) if isinstance(value, list) else value
         if isinstance(found[name], dict) and depth:
             inner = flattened(found[name], depth - 1)
             found |= {f"{name}.{field}".lstrip("."): item for field, item in inner.items()}

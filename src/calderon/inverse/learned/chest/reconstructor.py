@@ -20,6 +20,7 @@ from calderon.inverse.learned.chest.check import SolidCheck
 from calderon.inverse.learned.chest.encoder import ChangeEncoder, Reference
 from calderon.inverse.learned.chest.network import DRAWN, ChestNetwork
 from calderon.inverse.learned.chest.painter import Painter
+from calderon.inverse.learned.marginals import NORMAL_QUANTILE
 from calderon.inverse.methods import Learned
 from calderon.inverse.reconstructor import Reconstructor
 from calderon.priors.fields import smooth_fields
@@ -28,7 +29,6 @@ from calderon.runtime.chance import generator
 
 _UNEXPLAINED = 2.0  # A misfit that leaves over half of a change unexplained.
 _ERROR_LENGTH = 0.15  # Over which an image's errors are alike, in radii; by judgement.
-_QUANTILE = 1.645  # Of the normal distribution, at 95%.
 
 
 class ChestReconstructor(Reconstructor):
@@ -126,6 +126,6 @@ class ChestReconstructor(Reconstructor):
     def _draws(self, logs: np.ndarray, lower: np.ndarray, upper: np.ndarray) -> np.ndarray:
         """Smooth random errors that give each pixel its interval."""
         rng, points = generator(self._method.seed, "chest draws", 0), pixel_centres().ravel()[DRAWN]
-        errors = smooth_fields(rng, points, self._method.samples, _ERROR_LENGTH) / _QUANTILE
+        errors = smooth_fields(rng, points, self._method.samples, _ERROR_LENGTH) / NORMAL_QUANTILE
         widths = np.where(errors > 0, (upper - logs)[:, None], (logs - lower)[:, None])
         return self._conductivity(self._painter(logs[:, None] + errors * widths))
