@@ -70,6 +70,12 @@ def test_each_option_is_a_keyword_of_the_function(name):
     assert all(f"{option}: " in function.__doc__ for option in options)
 
 
+def test_help_lists_the_output_first_and_the_other_options_under_headings(run):
+    shown = run("reconstruct --help")
+    words = "--output", "Reading the data", "--reference", "Imaging", "--pixels", "--radius"
+    assert sorted(words, key=shown.index) == list(words)
+
+
 def test_the_public_names_have_real_types():
     for function in calderon.train, calderon.load_model, calderon.calibrate:
         assert get_type_hints(function)["return"] is calderon.Model

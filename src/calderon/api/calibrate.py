@@ -36,9 +36,9 @@ def calibrate(
             catches frames that are more like another's.
         count: Bodies of each prior; 3,000 by default.
         steps: 600 by default, which take about a minute on one core.
-        seed: Of the bodies, the first weights and the noise.
+        seed: The random seed of the bodies, the first weights and the noise.
         output: The safetensors file to write; it may be the model's own.
-        progress: Told of each batch and step.
+        progress: Called now and then with the name of a stage and the fraction that is done.
     """
     from calderon.learning.recalibration import recalibrated
 

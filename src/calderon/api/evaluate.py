@@ -29,10 +29,10 @@ def evaluate(
         data: A file from `simulate`, or any data together with its truth.
         truth: Conductivity images, or a KTC2023 file of labels, if the data holds none.
         noise: A level of noise to add to the data: 0.03 for 3%.
-        distribution: Of that noise; the paper tests with uniform noise.
-        seed: Of that noise.
+        distribution: How that noise is distributed; the paper tests with uniform noise.
+        seed: The random seed of that noise.
         **options: Listed here.
-        progress: Told of each batch.
+        progress: Called now and then with the name of a stage and the fraction that is done.
 
     Returns:
         `samples` and the median `misfit`. The others are means over the frames: `relative_l1` over

@@ -40,13 +40,13 @@ def lungs(
         sources: Recordings of one subject: voltages, or a Dräger, Sentec or Timpel export.
             They share the first's reference, and one lung mask.
             In Python also arrays, measurements, eitprocessing's sequences, or one list.
-        peep: That of each recording, for the curves of collapse and overdistension.
-        driving_pressure: That of each recording, if it was not the same in all.
+        peep: The PEEP of each recording, for the curves of collapse and overdistension.
+        driving_pressure: The driving pressure of each recording, if it was not the same in all.
         output: A row for each breath (.csv), arrays (.npz, .mat, .h5), a picture or a page (.html).
             The command writes a new .png here by default.
-        pixels: Along a side: 64 by default.
+        pixels: The pixels along a side of an image: 64 by default.
         **options: Listed here.
-        progress: Told of each stage.
+        progress: Called now and then with the name of a stage and the fraction that is done.
 
     Raises:
         InputError: If a recording is unusable, has no frame rate, or shows no breath.

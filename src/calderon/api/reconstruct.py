@@ -32,7 +32,7 @@ def reconstruct(
         output: A picture (.png, .gif), a report (.html), a grid for ParaView (.vti, .vtk, .vtkhdf),
             arrays (.npz, .mat, .h5), or a table (.csv) of one frame's pixels or of a recording's
             curves. The command writes a new .png here by default.
-        progress: Told of each batch.
+        progress: Called now and then with the name of a stage and the fraction that is done.
 
     Raises:
         InputError: If the data is unusable, or the model was made for another instrument.

@@ -39,10 +39,10 @@ def sample_posterior(
         frame: Which matrix.
         chains: They start from independent draws of the prior.
         evaluations: Solves with their gradient for each chain; about a third warm it up.
-        cells: Along a side of the solver.
+        cells: The cells along a side of the solver's grid.
         n_modes: The most frequencies of the data that are used.
-        seed: Of the chains.
-        progress: Told of each transition.
+        seed: The random seed of the chains.
+        progress: Called now and then with the name of a stage and the fraction that is done.
 
     Returns:
         The run. Its `draws()` are refused unless it has `converged`.

@@ -44,26 +44,26 @@ def simulate(
         conductivity: Images to simulate, all in turn, in place of a prior. With an instrument they
             may be complex: σ + iωε.
         instrument: A built-in name, a TOML file or a mesh. Without one, the data are NtD matrices.
-        frequencies: Those that the images go through in turn, such as 1kHz 100kHz. The images may
+        frequencies: What the images are measured at in turn, such as 1kHz 100kHz. The images may
             instead have an axis of them after that of the frames.
         dimension: 3 for the unit ball, whose images are volumes. By default, that of the images.
         noise: A fraction: the paper's δ for NtD matrices, and for electrodes white noise against
             each frame's root mean square.
-        distribution: Of the noise.
+        distribution: How the noise is distributed.
         seed: The same seed gives the same samples, on any number of threads or machines.
         modes: The highest frequency: 32 by default, and at least twice the electrodes. In the
             ball, the highest degree: 8 by default.
         grid: Cells along a side of the solver: 128 by default, and at least twice the modes. In
             the ball, along a diameter: 40 by default, and at least four for each degree. Any other
             body gets a mesh of 2·grid² triangles or 2·grid³ tetrahedra.
-        pixels: Along a side of a named prior's images: 256 by default, and 64 in 3D.
+        pixels: Pixels along a side of a named prior's images: 256 by default, and 64 in 3D.
         kernel: If not 0, the file also holds the NtD kernel on this many angles, or in the ball
             its smoothed kernel on this many latitudes.
         contact: Contact impedance, times the background's conductivity, over the radius.
         output: A .h5, .npz or .mat file to stream to. Writing .h5 resumes after a kill.
         threads: By default, all cores.
         scheduler: The address of a Dask scheduler, whose workers then do the solving.
-        progress: Told of each batch.
+        progress: Called now and then with the name of a stage and the fraction that is done.
 
     Example:
         >>> simulate("shape", 2, noise=0.01).data.ntd.shape

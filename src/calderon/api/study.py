@@ -52,7 +52,7 @@ def study(
         model: Your own, as for `reconstruct`. It is tested as it is.
         network: A torch module of your own, a copy of which is trained for each run.
         data: Real measurements, for the comparison of methods.
-        progress: Told of each run.
+        progress: Called now and then with the name of a stage and the fraction that is done.
 
     Returns:
         The files written, the plot first. None is replaced until all are complete.

@@ -49,11 +49,11 @@ def train(
             For the FNO it is an hour on a CPU, and the paper's 250 epochs on a GPU.
         steps: A budget in steps, which makes the result independent of the machine's speed.
         **options: Listed here.
-        seed: Of the bodies, the first weights and the noise.
+        seed: The random seed of the bodies, the first weights and the noise.
         device: cpu or cuda. By default, a GPU if there is one.
         output: The safetensors file to write, with checkpoints beside it. The command writes a
             new one here by default.
-        progress: Told of each batch and step.
+        progress: Called now and then with the name of a stage and the fraction that is done.
     """
     from calderon.inverse.learned.weights import choose_device
     from calderon.learning.bodies import dimension_of

@@ -3,18 +3,27 @@
 import re
 from collections.abc import Callable, Sequence
 from inspect import Parameter as Argument
-from inspect import Signature, getdoc, signature
+from inspect import Signature, getdoc, signature, unwrap
 from typing import Annotated, Any, Literal, get_args, get_origin
 
-from cyclopts import Parameter, Token, convert
+from cyclopts import Group, Parameter, Token, convert
 
 from calderon.cli.bar import progress_bar
+from calderon.inverse.methods import METHODS
+from calderon.inverse.options import Imaging, Reading
 from calderon.runtime.files import spares_inputs
-from calderon.runtime.options import SYNONYMS
+from calderon.runtime.options import SYNONYMS, declared
 
 _PYTHON_ONLY = "progress", "network", "rate"
 _SHORT = {"output": "-o", "count": "-n"}
 REQUIRED = Argument.empty
+
+_HEADINGS = {
+    **dict.fromkeys(declared([Reading]), Group("Reading the data", sort_key=1)),
+    **dict.fromkeys(declared([Imaging]), Group("Imaging", sort_key=2)),
+    **dict.fromkeys(declared(METHODS.values()), Group("For some methods", sort_key=3)),
+}
+"""Under these, help lists the many options of the commands that read data."""
 
 
 def _in_any_case(choices: Any, tokens: Sequence[Token]) -> Any:
@@ -34,11 +43,12 @@ def _typed(annotation: Any) -> Any:
     return str
 
 
-def _option(argument: Argument, default: Any) -> Argument:
+def _option(argument: Argument, default: Any, heading: Group | None) -> Argument:
     name = argument.name
     aliases = [f"--{other.replace('_', '-')}" for other, own in SYNONYMS.items() if own == name]
     settings = Parameter(
-        alias=[*aliases, *[_SHORT.get(name, "")] * (name in _SHORT)],
+        alias=[*aliases, _SHORT[name]] if name in _SHORT else aliases,
+        group=heading or "Parameters",
         negative=f"--no-{name}" if default is True else (),
     )
     annotation: Any = Annotated[_typed(argument.annotation), settings]
@@ -62,7 +72,11 @@ def command_of(
         defaults: Those that differ from the function's.
     """
     own = [a for name, a in signature(function).parameters.items() if name not in _PYTHON_ONLY]
-    arguments = [_option(a, defaults.get(a.name, a.default)) for a in own[bool(positional) :]]
+    headings = _HEADINGS if any(a.name == "reference" for a in own) else {}
+    written = signature(unwrap(function)).parameters  # These come first, under no heading.
+    headings = {name: group for name, group in headings.items() if name not in written}
+    named = own[1:] if positional else own
+    arguments = [_option(a, defaults.get(a.name, a.default), headings.get(a.name)) for a in named]
     if positional.endswith("..."):
         text: Any = Annotated[str, Parameter(name=positional[:-3], required=True)]
         arguments.insert(0, Argument(own[0].name, Argument.VAR_POSITIONAL, annotation=text))

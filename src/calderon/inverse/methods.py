@@ -14,7 +14,7 @@ class Method:
     """A way to turn measurements into images: a frozen value whose fields are its options."""
 
     check: bool = option(True, "Whether to simulate each image's data and report its misfit.")
-    seed: int = option(0, "Of the posterior draws.")
+    seed: int = option(0, "The random seed of the posterior draws.")
     device: str | None = option(
         None, "Where networks run: cpu or cuda. By default a GPU, if there is one, from 256 frames."
     )
@@ -45,7 +45,7 @@ class _WithModel(Method):
 class Learned(_WithModel):
     """A neural operator, with error bars."""
 
-    samples: int = option(0, "How many posterior draws to make of each frame.")
+    samples: int = option(0, "How many posterior draws to make: other images that fit each frame.")
     home = "calderon.inverse.policy:learned"
 
 

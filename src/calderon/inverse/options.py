@@ -31,7 +31,7 @@ class Reading:
         None, "Image the weighted difference from this frequency, which needs no other reference."
     )
     frequencies: Sequence[Any] | None = option(
-        None, "Those that the frames go through in turn, if the file does not name them."
+        None, "The frequencies that the frames go through in turn, if the file does not name them."
     )
 
 
@@ -46,8 +46,8 @@ class Imaging:
     )
     pixels: int | None = option(
         None,
-        "Along a side: 256 by default; 64 in 3D, live, or for over 1,000 frames of voltages, or "
-        "100 of a chest.",
+        "The pixels along a side of an image: 256 by default; 64 in 3D, live, or for over 1,000 "
+        "frames of voltages, or 100 of a chest.",
     )
     mirror: bool = option(
         False, "The electrodes run the other way round: this swaps the image's right and left."

@@ -54,7 +54,7 @@ class Operator(Batched):
     """A neural operator whose size suits the budget by default."""
 
     width: int | None = option(None, "Channels of the operator.")
-    depth: int | None = option(None, "Its layers.")
+    depth: int | None = option(None, "Layers of the operator.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -115,7 +115,7 @@ class Tank(General):
 
     batch: int | None = option(None, "Bodies in a step.")
     width: int | None = option(None, "Channels of the operator.")
-    depth: int | None = option(None, "Its layers.")
+    depth: int | None = option(None, "Layers of the operator.")
     homes: ClassVar = dict.fromkeys((2, 3), "calderon.learning.tanks.training:train")
 
 

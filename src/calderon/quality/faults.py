@@ -179,9 +179,8 @@ class FaultFinder:
         # Each hypothesis has an energy, the part of xᵀ P x that it explains. First, is the fault
         # large enough to matter, and too large a part of the change for the model's own error?
         share = thresholds.UNEXPLAINED**2
-        allowance = np.square(
-            thresholds.REFERENCE_ALLOWANCE * self._model.own_errors, dtype=np.float32
-        )
+        allowed = thresholds.REFERENCE_ALLOWANCE * self._model.own_errors
+        allowance = np.square(allowed, dtype=np.float32)
         lost = squares @ groups
         least = (self._leeway * thresholds.LEAST_ERROR) ** 2 + allowance @ groups / counts
         least = least + share / 3 * change_squares.mean(1, keepdims=True)

@@ -67,9 +67,8 @@ class Jumps:
         usual = np.abs(levels) < np.log(thresholds.LEAST_JUMP) / 2
         undone = np.logical_or.accumulate(usual) & np.logical_or.accumulate(usual[::-1])[::-1]
         undone &= 2 * lengths[usual].sum() >= self.count
-        brief = (lengths < thresholds.LASTING_FRAMES) & (
-            lengths[usual].sum() >= thresholds.LASTING_FRAMES
-        )
+        brief = lengths < thresholds.LASTING_FRAMES
+        brief &= lengths[usual].sum() >= thresholds.LASTING_FRAMES
         ratios = np.where(~usual & (uniform | np.roll(uniform, -1)), np.exp(levels), 1)
         units = power_of_ten(ratios)
         faulty = undone | brief | self._check.is_chest
