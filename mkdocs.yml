@@ -38,6 +38,7 @@ nav:
       - instruments.md
       - bodies.md
       - frequencies.md
+      - partial-boundary.md
       - checks.md
   - What to expect:
       - uncertainty.md

@@ -49,6 +49,8 @@ def sample_posterior(
     """
     if not isinstance(data := measurement(source), NtdData):
         raise InputError("The sampler takes NtD matrices of the disk. For other data use samples=.")
+    if data.arcs:
+        raise InputError("The sampler needs the whole boundary. For a part of it use samples=.")
     name = canonical(prior) if isinstance(prior, str) else "broad"
     if not isinstance(latent := LATENT_PRIORS.get(name, prior), LatentPrior):
         raise InputError(

@@ -10,6 +10,7 @@ import numpy as np
 from calderon.data.hertz import Frequency, place_of
 from calderon.data.lazy import Frames as Frames
 from calderon.data.lazy import LazyFrames, stacked
+from calderon.geometry.arcs import Arcs, shared_arcs
 from calderon.geometry.fourier import frequencies
 from calderon.geometry.harmonics import degree_of, degrees
 from calderon.geometry.instrument import Instrument
@@ -41,10 +42,12 @@ class NtdData(_Recorded):
     Attributes:
         ntd: Shape (frames, 2J, 2J), in the basis cos θ … cos Jθ, sin θ … sin Jθ, each over √π.
         reference: The matrix that changes are measured from, shape (2J, 2J).
+        mask: Where currents and voltages were measured, if not all round: at θ = 2πa/n, shape (n,).
     """
 
     ntd: Frames
     reference: np.ndarray | None = None
+    mask: np.ndarray | None = None
     dimension = 2
 
     def __post_init__(self) -> None:
@@ -67,6 +70,13 @@ class NtdData(_Recorded):
     @property
     def n_modes(self) -> int:
         return self.ntd.shape[1] // 2
+
+    @property
+    def arcs(self) -> Arcs | None:
+        """The measured part of the boundary; None for all of it."""
+        if self.mask is None or self.mask.all():
+            return None
+        return shared_arcs(tuple(self.mask.tolist()), self.n_modes)
 
 
 def _holds_whole_degrees(shape: tuple[int, ...]) -> bool:

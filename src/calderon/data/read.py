@@ -12,6 +12,7 @@ import numpy as np
 from calderon.data.hertz import Frequency, Hertz, listed
 from calderon.data.instruments import load_instrument
 from calderon.data.lazy import Frames, mapped, mean_frame
+from calderon.data.masks import masked
 from calderon.data.measurement import BallData, ElectrodeData, Measurement, NtdData, frames_of
 from calderon.data.readers import eit_hdf5, matrices, monitors, named, sciospec, sentec, tanks
 from calderon.data.readers.images import IMAGE_NAMES, image_box, image_variables, read_images
@@ -166,6 +167,8 @@ def _reference_matrix(data: NtdData, reference: Reference) -> np.ndarray:
     if files := _reference_files(reference):
         if not isinstance(other := _read_all(files, None), NtdData):
             raise InputError(f"The reference {files[0]} holds no NtD matrix of the disk. Give one.")
+        if other.arcs not in (None, data.arcs):
+            raise InputError(f"The reference {files[0]} was measured on other arcs. Give the same.")
         with reading(files[0]):
             return mean_frame(other.ntd)
     if isinstance(reference, FrameRange | np.integer):
@@ -227,12 +230,13 @@ def with_choices(
     frequency: Frequency | None = None,
     reference_frequency: Frequency | None = None,
     frequencies: Hertz = (),
+    mask: Any = None,
 ) -> Measurement:
     """The data with the user's choices; see `read`."""
     data = with_reference(data, reference, frequencies)
     if frames is not None or frame_rate is not None:
         data = at_each(data, lambda one: some_frames(_with_frame_rate(one, frame_rate), frames))
-    return tuned(data, frequency, reference_frequency)
+    return tuned(masked(data, mask), frequency, reference_frequency)
 
 
 def _known_instrument(data: Measurement) -> Instrument | None:
@@ -253,6 +257,7 @@ def read(
     frequency: Frequency | None = None,
     reference_frequency: Frequency | None = None,
     frequencies: Sequence[Frequency] | None = None,
+    mask: Any = None,
 ) -> Measurement:
     """Read NtD matrices or electrode voltages. Long files are read a slice at a time.
 
@@ -271,6 +276,9 @@ def read(
             first. The result holds the others too: see its `at` and `spectra`.
         reference_frequency: The frames are then weighted differences from this frequency.
         frequencies: Those that the frames go through in turn, if the file does not name them.
+        mask: For NtD data, the part of the boundary that was measured: degrees such as "0:180", or
+            an array or a file with 1 or 0 at equally spaced angles. The result's matrices are a
+            homogeneous body's in all that this part does not show.
 
     Raises:
         InputError: If the file cannot be read, or does not suit the instrument or the reference.
@@ -297,6 +305,7 @@ def read(
         frequency=frequency,
         reference_frequency=reference_frequency,
         frequencies=hertz,
+        mask=mask,
     )
     return replace(data, files=inputs_so_far())
 

@@ -201,7 +201,8 @@ def one_recording(parts: list[Measurement], files: list[OpenFile]) -> Measuremen
         if isinstance(first, ElectrodeData) and isinstance(part, ElectrodeData):
             piece = phasors_as(part, first.instrument.protocol)
         elif not isinstance(first, ElectrodeData) and not isinstance(part, ElectrodeData):
-            piece = part.ntd if part.ntd.shape[1:] == first.ntd.shape[1:] else None
+            alike = getattr(part, "arcs", None) == getattr(first, "arcs", None)
+            piece = part.ntd if alike and part.ntd.shape[1:] == first.ntd.shape[1:] else None
         if piece is None:
             raise InputError(
                 f"{file} holds other measurements than {files[0]}. Give files of one protocol."

@@ -56,16 +56,24 @@ class DiskLinearization:
         return (self._fields.vjp(weights) / self._rim - through_rim) / self._rim
 
     def jacobian(
-        self, rows: np.ndarray, columns: np.ndarray, basis: Basis | None = None
+        self,
+        rows: np.ndarray,
+        columns: np.ndarray,
+        basis: Basis | None = None,
+        currents: np.ndarray | None = None,
     ) -> np.ndarray:
-        """Of `matrices[:, rows, columns]`, shape (samples, entries, cells or parameters)."""
-        unit = np.eye(len(self._correction))
+        """Of `matrices[:, rows, columns]`, shape (samples, entries, cells or parameters).
+
+        With `currents` (2J, count), it is of the matrices between those.
+        """
+        unit = np.eye(len(self._correction)) if currents is None else currents.T
+        correction = (unit @ self._correction @ unit.T)[rows, columns].astype(self._rim.dtype)
         slope = self._rim_slope if basis is None else self._rim_slope @ basis
         out = self._fields.jacobian((unit, rows), (unit, columns), basis)
         for sample, rim, along in zip(out, self._rim, slope, strict=True):
             sample /= rim * rim
             near = np.flatnonzero(along)
-            sample[:, near] -= np.outer(self._correction[rows, columns], along[near] / rim)
+            sample[:, near] -= np.outer(correction, along[near] / rim)
         return out
 
 

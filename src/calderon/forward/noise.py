@@ -26,6 +26,11 @@ def noise_profile(n_modes: int) -> np.ndarray:
     return np.sqrt(10 * (4 * np.pi**2 * (j[:, None] ** 2 + j**2) + 100) ** -1.5).astype(np.float32)
 
 
+def profile_between(currents: np.ndarray) -> np.ndarray:
+    """As `noise_profile`, for the matrix between orthonormal currents (2J, count)."""
+    return np.sqrt((currents**2).T @ noise_profile(len(currents) // 2) ** 2 @ currents**2)
+
+
 @lru_cache(8)
 def _tail(n_modes: int) -> float:
     return 2 * float(np.sum(np.arange(n_modes + 1.0, _PAPER_MODES + 1) ** -2))

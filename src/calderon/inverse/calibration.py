@@ -19,11 +19,13 @@ from calderon.data.measurement import (
     frames_of,
 )
 from calderon.forward.domains import DOMAINS
+from calderon.geometry.arcs import Arcs
 from calderon.geometry.fourier import unit_ntd
 from calderon.geometry.grids import in_disk
 from calderon.geometry.instrument import Instrument
 from calderon.inverse.conformal import on_body, on_disk
 from calderon.inverse.grid import Grid
+from calderon.inverse.linear.arc_encoder import ArcEncoder
 from calderon.inverse.linear.ball_encoder import separate
 from calderon.inverse.linear.mesh_error import mesh_errors
 from calderon.inverse.linear.ntd_encoder import rough_resistivity
@@ -75,6 +77,11 @@ class Calibrated:
         return None if isinstance(self.data, BallData) else self.data.reference
 
     @property
+    def arcs(self) -> Arcs | None:
+        """Of NtD data that was measured on a part of the boundary."""
+        return self.data.arcs if isinstance(self.data, NtdData) else None
+
+    @property
     def absolute(self) -> bool:
         return self.reference is None
 
@@ -105,14 +112,23 @@ class Calibrated:
             return self.ring.conductance / (self.instrument.height or 1)
         if self.reference is None:
             return 1.0
-        encode = plain_prior().ntd_encoder(len(self.reference) // 2)
-        return float(encode(mesh_errors(self.reference[None]).cleaned).background[0])
+        return float(self._plain_encoder(self._cleaned(self.reference[None])).background[0])
+
+    @cached_property
+    def _plain_encoder(self) -> Any:
+        return self.encoder(plain_prior(electrodes=bool(self.arcs)))
+
+    def _cleaned(self, matrices: np.ndarray) -> np.ndarray:
+        """Without a mesh's error. On a part of the boundary, that is fitted with the image."""
+        return matrices if self.arcs else mesh_errors(matrices).cleaned
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
         """What was assumed or mended before any method ran, one sentence each."""
         if not isinstance(self.data, NtdData):
             return getattr(self.data, "notes", ())
+        if self.arcs:
+            return (f"The boundary was measured only at {self.arcs}. Little is known far from it.",)
         share = np.median(mesh_errors(self.referenced(self.probes)).shares)
         note = f"The matrices hold a mesh's error, {share:.0%} at high modes, which was taken out."
         return (note,) * bool(share >= _NOTABLE_MESH_ERROR)
@@ -136,11 +152,11 @@ class Calibrated:
             return self.ring.changes(frames)
         if isinstance(self.data, BallData):
             return frames
-        return mesh_errors(self.level * self.referenced(frames)).cleaned
+        return self._cleaned(self.level * self.referenced(frames))
 
     def level_doubts(self, frames: np.ndarray) -> np.ndarray:
         """The standard deviation that a solver's errors leave in the log of each background."""
-        if not isinstance(self.data, NtdData):
+        if not isinstance(self.data, NtdData) or self.arcs:
             return np.zeros(len(frames))
         return mesh_errors(frames).doubts
 
@@ -168,6 +184,8 @@ class Calibrated:
 
     def encoder(self, prior: LinearPrior, live: bytes = b"") -> Encoder | None:
         """The linear estimate of 2D bodies from the `live` values; None if those are too few."""
+        if self.arcs:
+            return ArcEncoder(self.arcs, prior.matrices, prior.n_modes)
         if not isinstance(self.data, ElectrodeData):
             return prior.ntd_encoder(self.data.n_modes)
         with suppress(TooFewValuesError):
@@ -190,7 +208,8 @@ class Calibrated:
         from calderon.inverse.classical.electrodes import ElectrodeProblem
 
         if not isinstance(self.data, ElectrodeData):
-            return disk_problem(self.data.n_modes, cells, body).taking(self.changes, self.level)
+            problem = disk_problem(self.data.n_modes, cells, body, self.arcs)
+            return problem.taking(self.changes, self.level)
         frames, reference = self.phasors
         frame = fullest(spaced(frames, 4)) if reference is None else reference
         return ElectrodeProblem(self.data.instrument, frame, cells, body, absolute=self.absolute)
@@ -208,7 +227,7 @@ class Calibrated:
         """The misfit of any images to their frames, and each frame's level of noise."""
         if self.instrument:
             return self.mesh_check(max(images.shape[1:]))(frames, images)
-        encode: Any = separate if isinstance(self.data, BallData) else self.encoder(plain_prior())
+        encode: Any = separate if isinstance(self.data, BallData) else self._plain_encoder
         found, dimension = encode(self.changes(frames)), self.data.dimension
         bodies = (images.T / (self.level * found.background)).T
         bodies = bodies.clip(LEAST_CONTRAST, 1 / LEAST_CONTRAST)

@@ -33,6 +33,11 @@ class Reading:
     frequencies: Sequence[Any] | None = option(
         None, "The frequencies that the frames go through in turn, if the file does not name them."
     )
+    mask: Any = option(
+        None,
+        "Of NtD data, the part of the boundary that was measured: degrees anticlockwise from +x, "
+        "such as 0:180 or 0:90,180:270; or a file or an array of 1 and 0 at equally spaced angles.",
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

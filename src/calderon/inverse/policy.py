@@ -3,6 +3,7 @@
 1. A shipped model images the data, since on bodies like its prior's it errs least.
    For NtD matrices four models compete for each frame. For electrodes the reference tells a chest
    from a tank, and the model made for the very instrument goes before a general one.
+   Matrices of a part of the boundary go to `ring32`, which knows rings with gaps.
 2. Each image is checked by simulating its data. One of a tank that fails is moved to fit, where the
    network is in doubt; that keeps its edges. A chest's is left, since no flat mesh fits it.
 3. A frame that is still not explained, or is unlike all that its model knows, gets a second opinion
@@ -64,7 +65,9 @@ def _for_matrices(method: Learned, calibrated: Calibrated, grid: Grid) -> Recons
     from calderon.inverse.learned.refinement import ClassicalOpinion, Refinement
 
     return Refinement(
-        PolarReconstructor(list(map(load_model, NTD_MODELS)), method, calibrated, grid),
+        load_model("ring32").prepare(method, calibrated, grid)
+        if calibrated.arcs
+        else PolarReconstructor(list(map(load_model, NTD_MODELS)), method, calibrated, grid),
         lambda: ClassicalOpinion(GaussNewton(), calibrated, grid, continues=True, seed=method.seed),
         doubted=_unexplained,
         preferred=lambda first, second: second < first / 2,

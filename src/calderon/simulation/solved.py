@@ -53,7 +53,7 @@ def labelled_images(
     images = given_images(true_images(data), instrument)
     if isinstance(data, ElectrodeData) or data.n_modes < DOMAINS[data.dimension].modes:
         return images, None
-    return images, data.ntd if is_clean(data) else None
+    return images, data.ntd if not getattr(data, "arcs", None) and is_clean(data) else None
 
 
 @dataclass(frozen=True, eq=False)

@@ -84,7 +84,9 @@ def _of_matrices(data: NtdData | BallData) -> Comparison:
     unit = domain.unit(top := min(data.n_modes, _MODES[data.dimension]))
 
     def departures(ntd: np.ndarray, bodies: np.ndarray, baselines: np.ndarray) -> np.ndarray:
-        levels, simulated = baselines[:, None, None], domain.solve(bodies, cells, top)
+        arcs, levels = getattr(data, "arcs", None), baselines[:, None, None]
+        simulated = domain.solve(bodies, cells, len(arcs.currents) // 2 if arcs else top)
+        simulated = domain.truncate(arcs.completed(simulated), top) if arcs else simulated
         pairs = domain.truncate(ntd, top) - unit / levels, (simulated - unit) / levels
         return np.stack(pairs, 1).reshape(len(ntd), 2, -1)
 

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
-from calderon.data.lazy import Frames, mapped, settled
+from calderon.data.lazy import Array, Frames, mapped, settled
 from calderon.data.measurement import (
     MIN_DEGREE,
     MIN_MODES,
@@ -16,7 +17,15 @@ from calderon.data.measurement import (
 )
 from calderon.data.readers.images import stated_dimension
 from calderon.data.readers.open_file import OpenFile
-from calderon.data.readers.variables import MAX_SIDE, Variables, loaded, numbers, stack_of
+from calderon.data.readers.variables import (
+    MAX_SIDE,
+    Variables,
+    check_size,
+    loaded,
+    numbers,
+    stack_of,
+    whole,
+)
 from calderon.geometry.fourier import frequencies, ntd_from_kernel, truncate
 from calderon.geometry.harmonics import ntd_from_smoothed_kernel
 from calderon.geometry.instrument import Instrument
@@ -26,6 +35,50 @@ _KERNEL_MODES = 127
 MATRIX_NAMES = ("ntd", "kernel", "kernel_3heart", "ntd_array")
 
 Conversion = Callable[[np.ndarray], np.ndarray]
+
+
+def as_mask(values: np.ndarray) -> np.ndarray:
+    """Which of the points θ = 2πa/n were measured."""
+    values = values.squeeze()
+    if values.ndim != 1 or not np.isin(values, (0, 1)).all() or not values.any():
+        raise InputError(
+            f"An array of shape {values.shape} is no mask of the boundary. Give 1 where it was "
+            "measured and 0 elsewhere, at equally spaced angles; or degrees, as in 0:180."
+        )
+    return values.astype(bool)
+
+
+def _stated_mask(variables: Variables) -> np.ndarray | None:
+    """A file's vector `mask`. One with more axes is that of some image."""
+    mask = variables.get("mask")
+    if isinstance(mask, Array) and sum(side > 1 for side in mask.shape) == 1:
+        return as_mask(whole(mask))
+    return None
+
+
+def _whole_kernels(frames: Frames, mask: np.ndarray | None) -> tuple[Frames, np.ndarray | None]:
+    """Kernels all round the circle, with zeros where they were not measured; and their mask.
+
+    They may come with the measured points alone, or with zeros or NaN in whole rows and columns.
+    """
+    size, first = frames.shape[1], np.nan_to_num(frames[:1][0], posinf=1, neginf=1)
+    if mask is None:
+        if (mask := first.any(0) & first.any(1)).all() or not mask.any():
+            return frames, None
+    elif size not in (len(mask), mask.sum()):
+        raise InputError(
+            f"The kernel has {size} rows, but `mask` has {len(mask)} points, {mask.sum()} of them "
+            "measured. Give a row for each point, or for each measured one."
+        )
+    block: Any = np.s_[:, *np.ix_(mask, mask)]
+
+    def embedded(kernels: np.ndarray) -> np.ndarray:
+        whole = np.zeros((len(kernels), len(mask), len(mask)), kernels.dtype)
+        whole[block] = kernels[block] if size == len(mask) else kernels
+        return whole
+
+    check_size(8 * len(mask) ** 2)
+    return mapped(frames, embedded), mask
 
 
 def _from_kernel(kernel: np.ndarray) -> np.ndarray:
@@ -69,19 +122,22 @@ def _matrices(frames: Frames, name: str, variables: Variables) -> MatrixData:
     dimension = stated_dimension(variables)
     solid = dimension == 3 if dimension else name == "ntd" and is_of_a_ball(frames[:1][0])
     convert: Conversion = np.asarray
+    mask = None if solid else _stated_mask(variables)
     if name == "ntd_array" and not solid:
         convert = _from_exponentials(variables, size)
     elif np.iscomplexobj(frames[:1]):
         raise InputError(f"`{name}` is complex. Give the real matrix, or save it as `ntd_array`.")
     elif name != "ntd":
         convert = _from_smoothed_kernel(size) if solid else _from_kernel
+        frames, mask = (frames, None) if solid else _whole_kernels(frames, mask)
 
     def checked(block: np.ndarray) -> np.ndarray:
         if not np.isfinite(block).all():
             raise InputError(f"`{name}` has NaN or infinite entries. Give finite matrices.")
         return convert(block.astype(np.result_type(block.dtype, np.float32), copy=False))
 
-    return (BallData if solid else NtdData)(ntd=settled(mapped(frames, checked)))
+    ntd = settled(mapped(frames, checked))
+    return BallData(ntd=ntd) if solid else NtdData(ntd=ntd, mask=mask)
 
 
 def read_matrices(file: OpenFile, instrument: Instrument | None) -> MatrixData | None:

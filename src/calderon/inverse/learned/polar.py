@@ -17,6 +17,7 @@ from calderon.inverse.learned.model import Model
 from calderon.inverse.learned.novelty import NoveltyDetector
 from calderon.inverse.learned.rings import Rings, check_serves
 from calderon.inverse.learned.uncertainty import Uncertainty
+from calderon.inverse.learned.unseen import WithUnseen
 from calderon.inverse.learned.weights import restored, weights_of
 from calderon.inverse.linear.priors import LinearPrior
 from calderon.inverse.linear.spectrum import ENTRIES, MODES
@@ -24,6 +25,7 @@ from calderon.inverse.linear.wiener import Encoding
 from calderon.inverse.methods import Learned
 from calderon.inverse.reconstructor import Reconstructor
 from calderon.operators.polar import PolarOperator, PolarShape
+from calderon.runtime.errors import InputError
 from calderon.runtime.tensors import Tensors
 
 _UNCERTAINTY, _NOVELTY = "uncertainty.", "watch."  # Prefixes of arrays in its file.
@@ -67,9 +69,16 @@ class PolarModel(Model):
         check_serves(self.name, self.rings, instrument, dimension)
 
     def prepare(self, method: Learned, calibrated: Calibrated, grid: Grid) -> Reconstructor:
-        self.check_serves(calibrated.instrument, grid.dimension)
+        if not calibrated.arcs:
+            self.check_serves(calibrated.instrument, grid.dimension)
+        elif self.rings is None or self.rings.body:
+            raise InputError(
+                f"The model {self.name} does not take a part of the disk's boundary. Leave it out, "
+                "or train one with `--instrument adjacent32`, which learns of missing electrodes."
+            )
         home = "calderon.inverse.learned.reconstructor:PolarReconstructor"
-        return resolve_name(home)([self], method, calibrated, grid)
+        made = resolve_name(home)([self], method, calibrated, grid)
+        return WithUnseen(made, calibrated.arcs) if calibrated.arcs and self.uncertainty else made
 
     def apply(self, spectrum: np.ndarray, context: np.ndarray) -> torch.Tensor:
         """The network's output, on its own device."""

@@ -134,6 +134,8 @@ class FrameReconstructor(Reconstructor):
         self.calibrated = calibrated = calibrate(data)
         if calibrated.instrument is None and calibrated.data.dimension == 3:
             raise InputError(f"{self.name} is for flat bodies, not the ball. Leave it out.")
+        if calibrated.arcs:
+            raise InputError(f"{self.name} needs the whole boundary. Leave the method out.")
         prior = plain_prior(electrodes=calibrated.instrument is not None)
         self._encoder = lru_cache(16)(partial(calibrated.encoder, prior))
         self._pixels, self._check = pixels, check
