@@ -20,11 +20,8 @@ def as_cell(value: Any) -> Any:
         ["'=1+1", 'ring16', '-0.25', '']
     """
     if isinstance(value, str):
-        return (
-            f"'{value}"
-            if value.lstrip()[:1] in tuple("=+-@") or value[:1] in ("\t", "\r")
-            else value
-        )
+        like_a_formula = value.lstrip().startswith(tuple("=+-@")) or value.startswith(("\t", "\r"))
+        return f"'{value}" if like_a_formula else value
     if isinstance(value, float):
         return "" if math.isnan(value) else f"{value:.7g}"
     return value

@@ -50,9 +50,8 @@ def load_instrument(name_or_path: PathLike | Instrument | Any) -> Instrument:
             f"There is no instrument {str(path)!r}. Give a TOML file or a name: {', '.join(near)}."
         )
     with reading(file):
-        found = (
-            read_mesh(file).instrument(path.stem) if is_mesh_file(path) else read_description(path)
-        )
+        is_mesh = is_mesh_file(path)
+        found = read_mesh(file).instrument(path.stem) if is_mesh else read_description(path)
     return replace(found, files=inputs_so_far())
 
 

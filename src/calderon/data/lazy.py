@@ -79,9 +79,8 @@ def spooled(parts: Iterator[np.ndarray]) -> Array:
     spool.flush()
     if not spool.tell():
         return first
-    return in_file(
-        spool, first.dtype, (spool.tell() // first.itemsize // first.shape[1], first.shape[1])
-    )
+    width = first.shape[1]
+    return in_file(spool, first.dtype, (spool.tell() // first.itemsize // width, width))
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,13 +72,11 @@ def files_named(names: Files) -> list[OpenFile]:
     A list in the order of the alphabet is taken to come from a shell's pattern, in which
     frame10 comes before frame2.
     """
-    given = [
-        os.fspath(name) for name in ([names] if isinstance(names, str | os.PathLike) else names)
-    ]
+    given = list(map(os.fspath, [names] if isinstance(names, str | os.PathLike) else names))
+    if given == sorted(given):
+        given.sort(key=natural_order)
     files = []
-    for file in map(
-        OpenFile.named, sorted(given, key=natural_order) if given == sorted(given) else given
-    ):
+    for file in map(OpenFile.named, given):
         paths = [file.path]
         if file.path.is_dir() and not holds_frames(file.path):
             paths = _series_in(file.path)
@@ -169,9 +167,8 @@ def conversion(source: Protocol, target: Protocol) -> tuple[np.ndarray, np.ndarr
     (drives, amperes), (meters, weights) = _normalised(source.currents), _normalised(source.meters)
     places = {key: place for place, key in enumerate(zip(meters, drives, strict=True))}
     places |= {key: place for place, key in enumerate(zip(drives, meters, strict=True))}
-    (drives, wanted_amperes), (meters, wanted_weights) = map(
-        _normalised, (target.currents, target.meters)
-    )
+    drives, wanted_amperes = _normalised(target.currents)
+    meters, wanted_weights = _normalised(target.meters)
     take = np.array([places.get(key, -1) for key in zip(drives, meters, strict=True)])
     gains = np.where(take < 0, np.nan, wanted_amperes * wanted_weights / (amperes * weights)[take])
     return (take, gains) if 2 * (take >= 0).sum() >= len(take) else None

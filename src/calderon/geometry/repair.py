@@ -34,6 +34,7 @@ def _whole_numbers(numbers: np.ndarray, count: int, base: int, what: str) -> np.
 def checked_arrays(
     nodes: np.ndarray, cells: np.ndarray, base: int
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Finite nodes, and cells that count them from 0. Other arrays are refused."""
     nodes, cells = np.asarray(nodes), np.atleast_2d(cells)
     shapes = (nodes.shape[1:], cells.shape[1:])
     if shapes not in (((2,), (3,)), ((3,), (3,)), ((3,), (4,))) or nodes.dtype.kind not in "iuf":

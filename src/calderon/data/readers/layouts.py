@@ -22,10 +22,12 @@ from calderon.runtime.words import counted
 _COMPLEX = re.compile(r"uA_\d+Hz|imag|(\b|_)im(\b|_)", re.I)
 """In a header or a file's name. PyEIDORS ends its names in the current and the frequency."""
 
-# How plainly a file shows a layout: text, blank lines or an index part its frames; a line or a
-# column is a frame, a drive or a value; its values have two parts; its lines break anywhere; it
-# stops within a frame.
-_MARKED, _PLAIN, _DOUBLED, _WRAPPED, _STOPPED = range(5)
+# The ranks of layouts, from those that a file shows most plainly.
+_MARKED = 0  # Text, blank lines or an index part its frames.
+_PLAIN = 1  # A line or a column is a frame, a drive or a value.
+_DOUBLED = 2  # Its values have two parts.
+_WRAPPED = 3  # Its lines break anywhere.
+_STOPPED = 4  # It stops within a frame.
 
 Layout = tuple[int, PlainFrames]
 
@@ -97,9 +99,8 @@ def _folded(table: NumberTable, instrument: Instrument | None, parts: int = 1) -
             yield rank, PlainFrames(frames, notes=(note,) * (left > 0))
         elif roughness(frames) < ALIKE and are_in_step(*spaced(frames, 2)):
             note = (
-                f"The last {counted(left, 'line')} made no whole frame. "
-                "Nothing parts the frames, so the "
-                "log was taken to start with one and to have lost no line."
+                f"The last {counted(left, 'line')} made no whole frame. Nothing parts the frames, "
+                "so the log was taken to start with one and to have lost no line."
             )
             yield rank, PlainFrames(frames, notes=(note,))
 

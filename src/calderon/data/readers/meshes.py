@@ -13,11 +13,7 @@ import numpy as np
 from calderon.data.readers.variables import MAX_LOADED_BYTES, Variables, loaded
 from calderon.geometry.body import Meshed
 from calderon.geometry.builtin import body_instrument
-from calderon.geometry.instrument import (
-    MAX_ELECTRODES,
-    Instrument,
-    Protocol,
-)
+from calderon.geometry.instrument import MAX_ELECTRODES, Instrument, Protocol
 from calderon.runtime.errors import InputError
 
 MESH_NAMES = (
@@ -67,7 +63,7 @@ class GivenMesh:
         own = () if placed else self.electrodes
         mesh, notes = sound_mesh(self.nodes, self.cells, own, base=self.base, **placed)
         if scale:
-            mesh = type(mesh)(scale * mesh.nodes, mesh.cells, mesh.electrodes)
+            mesh = replace(mesh, nodes=scale * mesh.nodes)
         return Meshed(mesh=mesh, unit="m" if scale else ""), notes
 
     def instrument(self, name: str) -> Instrument:
@@ -78,15 +74,10 @@ class GivenMesh:
                 "`mesh` and their `positions`."
             )
         body, notes = self.body()
-        found = replace(
-            body_instrument(name, body),
-            notes=notes,
-            calibrated=self.calibrated,
-            selected=self.selected,
-        )
-        return (
-            replace(found, protocol=self.protocol, guessed=frozenset()) if self.protocol else found
-        )
+        found = body_instrument(name, body)
+        if self.protocol:
+            found = replace(found, protocol=self.protocol, guessed=frozenset())
+        return replace(found, notes=notes, calibrated=self.calibrated, selected=self.selected)
 
 
 def pyeit_protocol(variables: Variables, count: int) -> Protocol:

@@ -49,9 +49,8 @@ _RATE = re.compile(r"fr|fps|frame_?rate", re.I)
 def _frame_rate(file: OpenFile) -> float | None:
     """From a single number with a name such as `frame_rate`."""
     for name, value in file.fields.items():
-        single = isinstance(value, int | float | np.number) or (
-            is_numeric(value) and math.prod(value.shape) == 1
-        )
+        is_number = isinstance(value, int | float | np.number)
+        single = is_number or (is_numeric(value) and math.prod(value.shape) == 1)
         if single and _RATE.fullmatch(name.rpartition(".")[2]):
             rate = float(loaded(file.fields, name).real.item())
             return rate if 0 < rate < math.inf else None
@@ -75,18 +74,15 @@ def _with_parts_joined(arrays: Variables) -> Variables:
     """The arrays, with two of one shape that are named as parts of complex values made one."""
     roles = {role_of(name): name for name, value in arrays.items() if is_numeric(value)}
     for first, second in ("real", "imaginary"), ("magnitude", "phase"):
-        if {first, second} <= set(roles) and arrays[roles[first]].shape == arrays[
-            roles[second]
-        ].shape:
-            arrays, name = dict(arrays), roles[second]
-            one, other = whole(arrays[roles[first]]), whole(arrays.pop(name))
-            is_polar = second == "phase"
-            values = (
-                polar(one, other, radians=is_in_radians(other, name))
-                if is_polar
-                else one + 1j * other
-            )
-            return arrays | {roles[first]: values}
+        if not {first, second} <= set(roles):
+            continue
+        kept, name = roles[first], roles[second]
+        if arrays[kept].shape == arrays[name].shape:
+            arrays = dict(arrays)
+            one, other = whole(arrays[kept]), whole(arrays.pop(name))
+            if second == "phase":
+                return arrays | {kept: polar(one, other, radians=is_in_radians(other, name))}
+            return arrays | {kept: one + 1j * other}
     return arrays
 
 
@@ -153,9 +149,9 @@ def _reference_for(chosen: list[str], found: dict[str, PlainFrames]) -> str | No
     named = [name for name in found if name not in chosen and REFERENCE.search(name)]
 
     def letters(name: str) -> str:
-        return re.sub(
-            r"reference|[\W_]", "", REFERENCE.sub("", name.lower().replace("reference", ""))
-        )
+        """What is left of a name without the words that mark a reference."""
+        rest = REFERENCE.sub("", name.lower().replace("reference", ""))
+        return re.sub(r"reference|[\W_]", "", rest)
 
     group = chosen[0].rpartition(".")[0]
     for own in (

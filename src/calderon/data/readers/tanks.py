@@ -67,9 +67,8 @@ def read_rpi_text(file: OpenFile, instrument: Instrument | None) -> ElectrodeDat
     if file.path == quadrature and real.exists():
         raise InputError(f"It holds the quadrature part of a frame. Read {real.name}.")
     rpi = BUILTIN["rpi"]()
-    rpi = replace(
-        rpi, protocol=Protocol.trigonometric(rpi.electrodes.centres, current=1e-3 * current)
-    )
+    protocol = Protocol.trigonometric(rpi.electrodes.centres, current=1e-3 * current)
+    rpi = replace(rpi, protocol=protocol)
     values = rpi.protocol.centred(table[1:].T)
     paired = file.path == real and quadrature.is_file()
     if paired and (more := read_table(quadrature).values).shape == table.shape:
