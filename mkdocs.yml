@@ -3,6 +3,9 @@ site_description: Electrical impedance tomography with neural operators
 strict: true
 theme:
   name: readthedocs
+  highlightjs: false  # It would be fetched from the web; Pygments colours the code instead.
+markdown_extensions:
+  - codehilite: {noclasses: true, guess_lang: false}
 validation:
   anchors: warn
   omitted_files: warn
@@ -61,6 +64,6 @@ nav:
       - clusters.md
   - Reference:
       - api.md
-      - reference.md
+      - Functions and classes: reference.md
       - notation.md
       - CHANGELOG.md
