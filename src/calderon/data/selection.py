@@ -72,7 +72,8 @@ def files_named(names: Files) -> list[OpenFile]:
     A list in the order of the alphabet is taken to come from a shell's pattern, in which
     frame10 comes before frame2.
     """
-    given = list(map(os.fspath, [names] if isinstance(names, str | os.PathLike) else names))
+    listed = [names] if isinstance(names, str | os.PathLike) else names
+    given = [os.fspath(name) for name in listed]
     if given == sorted(given):
         given.sort(key=natural_order)
     files = []

@@ -31,9 +31,9 @@ def examples_for(
     bodies = replace(bodies, directed=model.network.shape.directed)
     if model.rings is None or instrument is None:
         noisy = NtdExamples(bodies, model.basis, batch, seed, noise)
-        exact = (
-            NtdExamples(bodies, model.basis, batch, seed, 0) if clean and noise is None else noisy
-        )
+        if not clean or noise is not None:
+            return noisy
+        exact = NtdExamples(bodies, model.basis, batch, seed, 0)
         return lambda step: (exact if step % 10 == 9 else noisy)(step)
     n_modes = model.network.shape.n_modes
     return RingExamples(bodies, model.basis, instrument, model.rings, n_modes, batch, seed)

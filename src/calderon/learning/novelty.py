@@ -49,10 +49,8 @@ def _classifier(traits: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     if len(traits) == 1:
         return np.zeros((TRAITS + 1, 0)), np.zeros((1, 1))
     mean, spread = np.concatenate(traits).mean(0), np.concatenate(traits).std(0) + 1e-3
-    first, last = (
-        seeded(lambda: nn.Linear(TRAITS, _WIDTH), 0),
-        seeded(lambda: nn.Linear(_WIDTH, len(traits)), 1),
-    )
+    first = seeded(lambda: nn.Linear(TRAITS, _WIDTH), 0)
+    last = seeded(lambda: nn.Linear(_WIDTH, len(traits)), 1)
     network = nn.Sequential(first, nn.SiLU(), last)
     classes = torch.arange(len(traits)).repeat_interleave(96)
 
@@ -64,9 +62,8 @@ def _classifier(traits: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 
     fit(network, loss, Schedule(steps=1500, seconds=1, rate=0.03), checkpoint=None, progress=silent)
     into, inner, out, outer = (weight.detach().numpy().T for weight in network.parameters())
-    return np.vstack([into / spread[:, None], inner - mean / spread @ into]), np.vstack(
-        [out, outer]
-    )
+    hidden = np.vstack([into / spread[:, None], inner - mean / spread @ into])
+    return hidden, np.vstack([out, outer])
 
 
 def _fitted(traits: Sequence[np.ndarray], own: int, knots: np.ndarray) -> NoveltyDetector:
@@ -98,9 +95,8 @@ def fit_novelty(traits: Sequence[np.ndarray], own: int = 0) -> NoveltyDetector:
     surprise, folds = np.empty((len(usual), 2)), [np.arange(len(some)) % 3 for some in traits]
     for fold in range(3):
         others = [some[place != fold] for some, place in zip(traits, folds, strict=True)]
-        surprise[folds[own] == fold] = _fitted(others, own, knots).surprise(
-            usual[folds[own] == fold]
-        )
+        held_out = folds[own] == fold
+        surprise[held_out] = _fitted(others, own, knots).surprise(usual[held_out])
     # Few frames say little of a far tail, so then all noise levels share one limit.
     weights = knot_weights(usual, knots) + 100 / len(usual) * (len(usual) < 2000)
     shares = FALSE_ALARMS * np.array([1, 0] if len(traits) == 1 else [0.25, 1])

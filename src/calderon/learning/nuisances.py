@@ -39,10 +39,8 @@ def measure(
     Also the relative drift of each frame's background resistance.
     """
     ring, count = setup.actual, len(changes)
-    (currents, drive), (meters, meter) = (
-        ring.protocol.distinct_currents,
-        ring.protocol.distinct_meters,
-    )
+    currents, drive = ring.protocol.distinct_currents
+    meters, meter = ring.protocol.distinct_meters
     size, electrodes = ring.protocol.size, ring.electrodes.count
 
     def errors(typical: float, *shape: int) -> np.ndarray:
@@ -77,8 +75,7 @@ def measure(
     values += errors(0.003, electrodes) * ring.electrodes.widths @ ring.contact_effects
     if setup.leak is not None:
         direction = setup.leak / setup.leak.std() + errors(0.1, len(meters))[:, meter]
-        common_mode = errors(0.001 if setup.absolute else 0.0002, len(currents)) + errors(
-            0.005 if setup.absolute else 0.0003, 1
-        )
+        of_each, of_all = (0.001, 0.005) if setup.absolute else (0.0002, 0.0003)
+        common_mode = errors(of_each, len(currents)) + errors(of_all, 1)
         values += direction * common_mode[:, drive]
     return values, drift[:, 0]

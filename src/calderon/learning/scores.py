@@ -1,7 +1,7 @@
 """The table of scores of any images against their truth."""
 
 from collections.abc import Iterable
-from os import PathLike as OsPath
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -22,12 +22,12 @@ from calderon.simulation.solved import true_images, with_truth
 
 def holds_labels(truth: object) -> bool:
     """Whether a truth is a KTC2023 file, which has labels in place of conductivities."""
-    return isinstance(truth, str | OsPath) and holds(truth, "truth")
+    return isinstance(truth, str | PathLike) and holds(truth, "truth")
 
 
 def truth_of(data: Measurement, source: object, truth: Any) -> tuple[Frames, bool]:
     """The truth that is given, or else that of the data's source; and whether it is labels."""
-    if truth is None and data.conductivity is None and isinstance(source, str | OsPath):
+    if truth is None and data.conductivity is None and isinstance(source, str | PathLike):
         truth = source  # Reading it says what is wrong with its images.
     if holds_labels(truth):
         return read_labels(truth), True
@@ -93,11 +93,11 @@ def score(images: Any, truth: Any) -> dict[str, float]:
     if labels:
         known: Frames = read_labels(truth)
     elif isinstance(truth, Simulation | Measurement) or (
-        isinstance(truth, str | OsPath) and holds(truth, "ntd", "kernel", "voltages")
+        isinstance(truth, str | PathLike) and holds(truth, "ntd", "kernel", "voltages")
     ):
         data = with_truth(truth)
         known, instrument = true_images(data), getattr(data, "instrument", None)
-    elif isinstance(truth, str | OsPath):
+    elif isinstance(truth, str | PathLike):
         known = given_images(truth)
     else:
         known = as_images(getattr(truth, "conductivity", truth))

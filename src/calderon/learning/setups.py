@@ -21,7 +21,7 @@ class Setup:
         live: Which values are measured.
         leak: How a common-mode voltage shows in each value, where calibration would find it.
         absolute: Whether frames come without a reference.
-        distortion: How far the reference body is from a homogeneous disk; see `Calibration`.
+        distortion: How far the reference body is from a homogeneous disk; see `Channels`.
         is_chest: Whether the body is also neither round nor still.
     """
 

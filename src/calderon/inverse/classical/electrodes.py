@@ -18,9 +18,11 @@ from calderon.inverse.classical.whitening import Errors, Nuisance
 from calderon.inverse.misfit import ELECTRODE_TOLERANCE
 from calderon.quality.values import LEAST_VALUES, TooFewValuesError, trusted_values
 
-_MODEL_ERROR = 0.015
+_MODEL_ERROR = 0.015  # The share of the signal that is never trusted.
+_DISTORTED = 0.8  # A further share, for each unit of `Channels.distortion`.
+_MISSHAPEN = 30  # How many times more a chest is smoothed, at a distortion of 1.
+# The greatest standard deviations of a gain, of an electrode's place in radii, and of its size.
 _MOST_GAIN, _MOST_MOVEMENT, _MOST_GROWTH = 0.1, 0.03, 0.3
-_DISTORTED, _MISSHAPEN = 0.8, 30
 
 
 @lru_cache(2)
@@ -52,9 +54,8 @@ def movement_effects(mesh: ElectrodeMesh, potentials: np.ndarray) -> np.ndarray:
         return inverse @ (values[..., 1:, :] - values[..., :1, :])
 
     fields = gradient(potentials[cells])
-    strain = gradient(
-        motions[cells].transpose(2, 0, 1, 3) * (owners[near] == numbers[:, None])[..., None]
-    )
+    moving = (owners[near] == numbers[:, None])[..., None]
+    strain = gradient(motions[cells].transpose(2, 0, 1, 3) * moving)
     strain = strain + strain.mT - np.trace(strain, 0, 2, 3)[..., None, None] * np.eye(d)
     flows = (strain * mesh.volumes[near, None, None] @ fields).reshape(d + 1, -1, count)
     edges, fields = d * np.searchsorted(numbers, np.arange(count + 1)), fields.reshape(-1, count)
@@ -70,9 +71,9 @@ def _gain_effects(protocol: Protocol, impedance: np.ndarray) -> list[np.ndarray]
         for channel in ((meter, drive) if protocol.paired else (meter,))
         if channel.max() < count
     ]
-    return (
-        effects if protocol.paired else [*effects, protocol.meters @ impedance * protocol.currents]
-    )
+    if not protocol.paired:  # Each electrode then has a source of its own.
+        effects.append(protocol.meters @ impedance * protocol.currents)
+    return effects
 
 
 class ElectrodeProblem(Problem):
@@ -105,16 +106,12 @@ class ElectrodeProblem(Problem):
         check_resistance(resistance, instrument)
         self._homogeneous = homogeneous = protocol.voltages(at.impedance[0])
         errors = fit_channels(instrument, (frame / resistance).real, homogeneous, absolute=absolute)
-        self.is_chest, self._trusted = (
-            errors.is_chest,
-            trusted_values(protocol, np.ones(len(live), bool)),
-        )
+        self.is_chest = errors.is_chest
+        self._trusted = trusted_values(protocol, np.ones(len(live), bool))
         self.unchanged = np.where(absolute | ~live, homogeneous * resistance, frame)
         self._zero = self.unchanged if absolute else frame
-        self._scale, self._level = (
-            1 / (resistance * errors.gains),
-            1 / resistance / (instrument.height or 1),
-        )
+        self._scale = 1 / (resistance * errors.gains)
+        self._level = 1 / resistance / (instrument.height or 1)
         self.level, self.kept = abs(self._level), kept
 
         sizes = np.abs(homogeneous / protocol.norms)
@@ -137,15 +134,10 @@ class ElectrodeProblem(Problem):
     def _contact_effects(self, protocol: Protocol, at: BodyLinearization) -> np.ndarray:
         """For contacts in radii. At a point electrode they stand for the mesh's error there."""
         points = [facets.size == 1 for facets in self._model.mesh.electrodes]
-        effects = (
-            0
-            if all(points)
-            else self._pairs.expansion @ at.contact_jacobian()[0] * self.lattice.radius
-        )
+        radius = self.lattice.radius
         series = (protocol.currents * protocol.meters)[self._pairs.kept]
-        return np.where(
-            points, 10 * series * self.lattice.radius ** (2 - self.lattice.dimension), effects
-        )
+        wide = 0 if all(points) else self._pairs.expansion @ at.contact_jacobian()[0] * radius
+        return np.where(points, 10 * series * radius ** (2 - self.lattice.dimension), wide)
 
     def _fit_contact(
         self, protocol: Protocol, frame: np.ndarray
@@ -170,9 +162,8 @@ class ElectrodeProblem(Problem):
             if done == rounds or not resistance.real > 0:
                 break
             excess = ((values / resistance).real - homogeneous)[live & driven]
-            contact = (
-                contact + np.linalg.lstsq(effects[live & driven], excess, rcond=1e-3)[0]
-            ).clip(*CONTACT_RANGE)
+            step = np.linalg.lstsq(effects[live & driven], excess, rcond=1e-3)[0]
+            contact = (contact + step).clip(*CONTACT_RANGE)
         return at, resistance
 
     def _nuisances(
@@ -192,9 +183,8 @@ class ElectrodeProblem(Problem):
         ]
         meter = protocol.distinct_meters[1][kept]
         if meter.max() < len(at.impedance[0]):  # Interference adds alike under every current.
-            nuisances.append(
-                Nuisance(np.eye(meter.max() + 1)[meter], np.abs(self._homogeneous).mean())
-            )
+            offsets = np.eye(meter.max() + 1)[meter]
+            nuisances.append(Nuisance(offsets, np.abs(self._homogeneous).mean()))
         if errors.leak is not None:
             common = np.c_[protocol.currents, np.abs(protocol.currents).max(1)]
             nuisances.append(Nuisance((common * errors.leak[:, None])[kept], np.inf, free=True))
@@ -209,9 +199,8 @@ class ElectrodeProblem(Problem):
         drift = np.ones(len(data), values.dtype)
         if not self.is_chest:
             along = self._homogeneous * self._weights**2 * np.where(self._trusted, 1, 1e-6)
-            drift = (
-                np.where(known, values, 0) @ along / (known @ (along * self._homogeneous) + 1e-300)
-            )
+            expected = known @ (along * self._homogeneous) + 1e-300
+            drift = np.where(known, values, 0) @ along / expected
             drift[~(drift.real > 0)] = np.nan
         size = np.sqrt(np.square(self._homogeneous * self._weights).mean())
         with np.errstate(invalid="ignore"):
@@ -224,9 +213,8 @@ class ElectrodeProblem(Problem):
         return changes * (1 / self._scale).real[self.kept]
 
     def simulate(self, admittivity: np.ndarray) -> np.ndarray:
-        return self._pairs.protocol.voltages(
-            self._model.impedance(admittivity * self.body, self._contact, threads=1)
-        )
+        impedance = self._model.impedance(admittivity * self.body, self._contact, threads=1)
+        return self._pairs.protocol.voltages(impedance)
 
     def linearize(self, conductivity: np.ndarray) -> tuple[np.ndarray, Jacobian]:
         at = self._model.linearize(

@@ -15,8 +15,8 @@ from scipy.linalg import lapack
 from calderon.inverse.classical.whitening import Whitening
 from calderon.inverse.misfit import misfit
 
-_FAINTEST = 1e-7
-_DRIFT = 0.3**2
+_FAINTEST = 1e-7  # The least share of the signal that a variance stands for, so it can grow back.
+_DRIFT = 0.3**2  # The greatest variance of the background's logarithm.
 _TAILS = 2.0  # Degrees of freedom of each nuisance's size: one electrode may be far the worst.
 
 
@@ -134,9 +134,8 @@ class Evidence:
             factor = _ratio(np.square(weights).sum(), self.precision.trace())
             self.white = max(float(self.white * factor), least_white)
             self._update_nuisances(weights)
-        self.body = (
-            max(self.body, least * self.white / gram.diagonal().mean()) / self._regularisation
-        )
+        faintest = least * self.white / gram.diagonal().mean()
+        self.body = max(self.body, faintest) / self._regularisation
         self._solve(signals)
 
     def misfit(

@@ -13,8 +13,8 @@ import numpy as np
 from scipy import sparse
 
 _NODES = {2: 44**2, 3: 18**3}
-_MOST_SAMPLES = 16
-_AT_THE_BOUNDARY = 0.5
+_MOST_SAMPLES = 16  # Points for each corner of a cell, at which its mean is taken.
+_AT_THE_BOUNDARY = 0.5  # How much priors let the body vary there, beside its inside.
 
 
 def along(values: np.ndarray, matrices: Sequence[np.ndarray]) -> np.ndarray:

@@ -19,7 +19,6 @@ class Pairs:
         protocol: One row for each pair.
         kept: The values that are used.
         expansion: Pairs → kept values, shape (kept, pairs).
-
     """
 
     protocol: Protocol
@@ -59,10 +58,8 @@ def independent_pairs(protocol: Protocol) -> Pairs:
     low, high = np.sort([which[drive], which[meter]], axis=0)
     keys, pair = np.unique(low * len(patterns) + high, return_inverse=True)
     if count * (count - 1) // 2 < min(len(keys), MOST_PAIRS):
-        dipoles, (first, second) = (
-            np.eye(count)[:-1] - np.eye(count)[-1],
-            np.triu_indices(count - 1),
-        )
+        dipoles = np.eye(count)[:-1] - np.eye(count)[-1]
+        first, second = np.triu_indices(count - 1)
         c, m = (rows - rows.mean(1, keepdims=True) for rows in (protocol.currents, protocol.meters))
         return Pairs(
             protocol=Protocol(currents=dipoles[first], meters=dipoles[second]),
@@ -70,14 +67,11 @@ def independent_pairs(protocol: Protocol) -> Pairs:
             expansion=c[:, first] * m[:, second] + (first != second) * c[:, second] * m[:, first],
         )
     chosen = np.sort(np.random.default_rng(0).permutation(len(keys))[:MOST_PAIRS])
-    kept, (first, second) = (
-        np.flatnonzero(np.isin(pair, chosen)),
-        np.divmod(keys[chosen], len(patterns)),
-    )
+    kept = np.flatnonzero(np.isin(pair, chosen))
+    first, second = np.divmod(keys[chosen], len(patterns))
     expansion = np.zeros((len(kept), len(chosen)))
-    expansion[np.arange(len(kept)), np.searchsorted(chosen, pair[kept])] = (
-        factors[drive] * factors[meter]
-    )[kept]
+    columns = np.searchsorted(chosen, pair[kept])
+    expansion[np.arange(len(kept)), columns] = (factors[drive] * factors[meter])[kept]
     return Pairs(
         protocol=Protocol(currents=patterns[first], meters=patterns[second]),
         kept=kept,

@@ -8,7 +8,7 @@ from calderon.inverse.classical.lattice import Lattice, along
 
 _MARGIN = 0.25  # In radii. Nearer walls of the cosines' box would show as four directions.
 _FINEST = 0.6  # Of the lattice's highest frequency.
-_LENGTH = 0.17
+_LENGTH = 0.17  # In radii, over which the correlation falls.
 
 
 class Matern:

@@ -15,7 +15,9 @@ from calderon.inverse.classical.whitening import Errors, Whitening
 from calderon.quality.values import TooFewValuesError
 
 MOST_PHASE = 1.5
+"""In radians: under a quarter turn, so that the conductivity stays positive."""
 MOST_LOG = 7.0
+"""Of the contrast to the background, either way."""
 
 Jacobian = Callable[[sparse.csr_array], np.ndarray]
 ReferenceBody = Callable[[Lattice], np.ndarray] | None
@@ -47,11 +49,9 @@ def joined(parts: np.ndarray) -> np.ndarray:
 def bounded(logs: np.ndarray) -> np.ndarray:
     """Log admittivities that the solver takes, and whose conductivity is positive."""
     magnitude = logs.real.clip(-MOST_LOG, MOST_LOG)
-    return (
-        magnitude + 1j * logs.imag.clip(-MOST_PHASE, MOST_PHASE)
-        if np.iscomplexobj(logs)
-        else magnitude
-    )
+    if not np.iscomplexobj(logs):
+        return magnitude
+    return magnitude + 1j * logs.imag.clip(-MOST_PHASE, MOST_PHASE)
 
 
 class Problem(ABC):

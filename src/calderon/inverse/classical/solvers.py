@@ -13,11 +13,11 @@ from calderon.inverse.classical.variation import System, Variation
 from calderon.inverse.classical.whitening import Whitening
 
 MOST_STEPS = 20
-_FIRST_ROUNDS = 4
-_SMOOTH_STEPS = 3
-_BOLD_STEPS = 3
-_TV_WEIGHT = 1.5
-_KEEN = 5.0
+_FIRST_ROUNDS = 4  # Of fitting the variances, before the first step.
+_SMOOTH_STEPS = 3  # Under the smooth prior, before total variation takes over.
+_BOLD_STEPS = 3  # The first steps of total variation, which may raise the cost a little.
+_TV_WEIGHT = 1.5  # What total variation costs for each parameter that the data determines.
+_KEEN = 5.0  # The least signal over noise, in variance, that a recording's matrix is made for.
 _STRONGEST = 2.0**2, 0.2**2  # The prior's variance, of the log magnitude and of the phase.
 _LONGEST = 3.0  # Of a step in the log conductivity.
 _UNSETTLED = 0.04  # Of the residual: what a linearisation may get wrong, which damps early steps.
@@ -96,15 +96,13 @@ class Linearization:
     def system(
         self, variation: Variation, evidence: Evidence, weight: float, threshold: float
     ) -> System:
-        return System(
-            self._pairs @ variation.modes(self._jacobian), evidence.errors, weight, threshold
-        )
+        slopes = self._pairs @ variation.modes(self._jacobian)
+        return System(slopes, evidence.errors, weight, threshold)
 
     def variances(self, evidence: Evidence) -> np.ndarray:
         """Of the coefficients, under the prior."""
-        return np.r_[np.full(self._slopes.shape[1] - 1, evidence.body), evidence.drift].astype(
-            np.float32
-        )
+        of_modes = np.full(self._slopes.shape[1] - 1, evidence.body)
+        return np.r_[of_modes, evidence.drift].astype(np.float32)
 
     def coefficients(self, evidence: Evidence, weights: np.ndarray) -> np.ndarray:
         """The posterior mean for each row of `weights`, which are data times C⁻¹."""
@@ -120,9 +118,8 @@ class Linearization:
     def draw(self, evidence: Evidence) -> np.ndarray:
         """The data of some bodies from the prior, always the same ones."""
         slopes = self._slopes[:, :-1]
-        return (
-            np.random.default_rng(0).normal(0, evidence.body**0.5, (4, slopes.shape[1])) @ slopes.T
-        )
+        bodies = np.random.default_rng(0).normal(0, evidence.body**0.5, (4, slopes.shape[1]))
+        return bodies @ slopes.T
 
     def freedom(self, evidence: Evidence) -> float:
         """How many of the body's parameters the data determines."""
@@ -189,11 +186,9 @@ class LinearSolver:
         if whitening is not self._probed:
             at = Linearization(self._objective, whitening, self._jacobian)
         evidence = [part.on(whitening, at.signals) for part in self._evidence]
-        return (
-            at,
-            evidence,
-            at.system(variation, evidence[0], self._weight, self._steepness) if variation else None,
-        )
+        if variation is None:
+            return at, evidence, None
+        return at, evidence, at.system(variation, evidence[0], self._weight, self._steepness)
 
     def evidence(self, whitening: Whitening) -> Evidence:
         """The variances of the magnitude, for frames that have these values."""
@@ -223,12 +218,8 @@ class Iteration:
         noise: np.ndarray,
         start: np.ndarray | float = 0.0,
     ) -> None:
-        self._objective, self._whitening, self._data, self._start = (
-            objective,
-            whitening,
-            departures,
-            start,
-        )
+        self._objective, self._whitening = objective, whitening
+        self._data, self._start = departures, start
         self._evidence = objective.evidence(whitening, departures, noise)
         self._move(np.zeros((len(departures), 1, objective.problem.lattice.size), np.float32))
         self._coefficients = np.zeros((len(departures), 1, 1), np.float32)
@@ -268,10 +259,8 @@ class Iteration:
             if gain > 0.4 * max(hoped, 0):
                 straight = share == 1 and self._squares(bent) < _SETTLED * slope.size
                 return share, straight or gain < _SLIGHT_GAIN * before
-            if (
-                bold
-                and self._whitening.power(bent).sum() < _SLIGHT_BEND**2 * self._evidence[0].signal
-            ):
+            slight = _SLIGHT_BEND**2 * self._evidence[0].signal
+            if bold and self._whitening.power(bent).sum() < slight:
                 return share, False
             share /= 2.5
         self._fields, self._simulated, self._jacobian = fields, simulated, jacobian

@@ -11,7 +11,7 @@ from calderon.inverse.classical.lattice import Lattice, along
 
 _ROUNDS = 40
 _RELAXATION = 1.7
-_FREE_CONSTANT = 1e-4
+_FREE_CONSTANT = 1e-4  # Stands in for the zero eigenvalue of the constant, which has no gradient.
 
 
 class System:
@@ -39,9 +39,8 @@ class Variation:
         for size in lattice.shape:
             numbers = np.arange(size) * np.pi / size
             waves = np.cos(np.outer(numbers, np.arange(size) + 0.5))
-            self._cosines.append(
-                (waves / np.linalg.norm(waves, axis=1)[:, None]).astype(np.float32)
-            )
+            waves /= np.linalg.norm(waves, axis=1)[:, None]
+            self._cosines.append(waves.astype(np.float32))
             squares = np.add.outer(squares, 2 - 2 * np.cos(numbers))
         self._scales = (np.maximum(squares.ravel(), _FREE_CONSTANT) ** -0.5).astype(np.float32)
         # A little weight outside the body keeps the field level there.

@@ -7,8 +7,8 @@ from scipy.linalg import cho_solve, lapack, solve_triangular
 
 from calderon.quality.values import LEAST_VALUES, TooFewValuesError
 
-_DEPENDENT = 1e-7
-_LEAST_NOISE = 1e-5
+_DEPENDENT = 1e-7  # A column with less of its square left is a combination of the others.
+_LEAST_NOISE = 1e-5  # Over the size of the homogeneous frame.
 _MOST_OUTLIERS = 6
 
 
@@ -47,7 +47,6 @@ class Errors:
     expansion: np.ndarray
     homogeneous: np.ndarray
     weights: np.ndarray
-
     nuisances: list[Nuisance]
     coupling: np.ndarray
     model_error: float

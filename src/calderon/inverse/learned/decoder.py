@@ -12,7 +12,8 @@ from calderon.geometry.grids import PolarGrid, to_pixels
 from calderon.runtime.compiled import compiled
 
 _MAX_LOG_CONTRAST = 7.0
-_HARD = 1e-6
+_HARD = 1e-6  # Stands in for a softness of zero.
+_UNSURE = 3  # In place of a label, for a cell of the polar grid that an edge may cross.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,7 +87,7 @@ def _paint_regions(
 
 @compiled()
 def _settled(fields: np.ndarray, softness: np.float32) -> np.ndarray:
-    """The label of each polar cell whose four corners are sure of the same one, or else 3."""
+    """The label of each polar cell whose four corners are sure of it, or else `_UNSURE`."""
     count, _, angles, rings = fields.shape
     corners, cells = np.empty((angles, rings), np.uint8), np.empty((count, angles, rings), np.uint8)
     for frame in range(count):
@@ -96,14 +97,13 @@ def _settled(fields: np.ndarray, softness: np.float32) -> np.ndarray:
                 if softness == 0:  # The greater odds then win outright, as in posterior draws.
                     low, high = low - max(high, 0), high - max(low, 0)
                 sure = min(abs(low), abs(high)) > softness
-                corners[angle, ring] = (
-                    (low > 0) * RESISTIVE + (high > 0) * CONDUCTIVE if sure else 3
-                )
+                kind = (low > 0) * RESISTIVE + (high > 0) * CONDUCTIVE
+                corners[angle, ring] = kind if sure else _UNSURE
         for angle in range(angles):
             here, after = corners[angle], corners[(angle + 1) % angles]
             for ring in range(rings - 1):
                 alike = here[ring] == here[ring + 1] == after[ring] == after[ring + 1]
-                cells[frame, angle, ring] = here[ring] if alike else 3
+                cells[frame, angle, ring] = here[ring] if alike else _UNSURE
     return cells
 
 

@@ -106,9 +106,8 @@ class Calibrator(nn.Module):
         radial = hats(np.arange(grid.rings), np.linspace(0, grid.rings - 1, _KNOTS))
         near = np.exp(6 * np.cos(2 * np.pi * (hidden - hidden[:, None]) / grid.angles))
         self.radial = nn.Buffer(radial, persistent=False)
-        self.angular = nn.Buffer(
-            hats(np.arange(grid.angles), hidden, grid.angles).T, persistent=False
-        )
+        angular = hats(np.arange(grid.angles), hidden, grid.angles).T
+        self.angular = nn.Buffer(angular, persistent=False)
         self.near = nn.Buffer(torch.tensor(near / near[0].sum()).float(), persistent=False)
 
     def forward(self, output: Tensor, encoding: Encoding) -> Marginals:

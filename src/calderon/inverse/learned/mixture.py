@@ -84,10 +84,8 @@ def draws(
         for part in parts:
             for at in np.flatnonzero(part.frames == frame):
                 own = np.flatnonzero((passed <= picks) & (picks < passed + part.chances[at] + 1e-9))
-                marginals, passed = (
-                    part.prediction.marginals.take(slice(at, at + 1)),
-                    passed + part.chances[at],
-                )
+                marginals = part.prediction.marginals.take(slice(at, at + 1))
+                passed += part.chances[at]
                 rng = generator(seed, f"draws {passed:.3f}", key)
                 for some, images in part.uncertainty.draws(marginals, rng, len(own), pixels):
                     out[frame, own[some]] = np.multiply(images, part.background[at], images)

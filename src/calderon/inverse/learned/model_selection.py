@@ -17,9 +17,9 @@ from calderon.inverse.linear.ring_encoder import RingEncoder
 from calderon.inverse.linear.spectrum import MODES
 from calderon.inverse.linear.wiener import Encoding
 
-_CLEARLY_WORSE = 2.0
-_HEAD_START = 3.0
-_RING_MISFITS = 2.0, 3.0
+_CLEARLY_WORSE = 2.0  # A model with so many times the least misfit has no chance.
+_HEAD_START = 3.0  # How many times over the general prior counts.
+_RING_MISFITS = 2.0, 3.0  # Above these the alarm sounds, for an odd frame and for any other.
 
 
 def check_cells(electrodes: int | None) -> int:

@@ -33,9 +33,9 @@ class Uncertainty(nn.Module):
         self.calibrator = Calibrator(shape, decoder)
         self.segments = isinstance(decoder, RegionDecoder)
         self.flow = FieldFlow(decoder.grid, 6 if self.segments else 1, profiles)
-        self._decoder = (
-            replace(decoder, softness=0.0) if isinstance(decoder, RegionDecoder) else decoder
-        )
+        if isinstance(decoder, RegionDecoder):
+            decoder = replace(decoder, softness=0.0)
+        self._decoder = decoder
 
     def _pixels(self, field: Tensor, pixels: int, beyond: np.ndarray | float) -> np.ndarray:
         """A field (frames, 1, angles, rings) as images that are `beyond` outside the grid."""
@@ -80,10 +80,10 @@ class Uncertainty(nn.Module):
         np.exp(end, out=end)
         level = background.astype(np.float32)
         if self.segments:
-            return np.multiply(
-                end, self._paint(self._quantile(marginals, upper), level, pixels), end
-            )
-        return np.multiply(end, level[:, None, None], end)
+            end *= self._paint(self._quantile(marginals, upper), level, pixels)
+        else:
+            end *= level[:, None, None]
+        return end
 
     def probabilities(self, marginals: Marginals, pixels: int) -> np.ndarray:
         """Of each label, shape (frames, 3, pixels, pixels)."""

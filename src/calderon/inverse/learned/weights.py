@@ -65,10 +65,8 @@ def choose_device(name: str | None) -> torch.device:
     """The device of this name, or by default a GPU if there is one."""
     if name is None:
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    if name == "cpu" or (
-        name in ("cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count())))
-        and torch.cuda.is_available()
-    ):
+    gpus = "cuda", *(f"cuda:{n}" for n in range(torch.cuda.device_count()))
+    if name == "cpu" or (name in gpus and torch.cuda.is_available()):
         return torch.device(name)
     raise InputError(
         f"There is no device {name!r} here. Use 'cpu', or 'cuda' where there is a GPU."
