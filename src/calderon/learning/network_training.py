@@ -22,10 +22,7 @@ from calderon.simulation.solved import true_images
 
 _MINUTES, _BODIES_A_SECOND, _MOST_BODIES = 2, 40, 50_000
 _NTD_NOISE, _VOLTAGE_NOISE = 0.01, 0.001
-_SOLVED_PIXELS = {
-    2: 128,
-    3: 32,
-}  # Bodies are drawn at least this finely, however coarse the output.
+_SOLVED_PIXELS = {2: 128, 3: 32}  # Bodies are drawn this finely, however coarse the output.
 
 
 @dataclass(frozen=True, kw_only=True)
