@@ -180,6 +180,16 @@ def test_a_long_curve_keeps_its_peaks():
     assert times[means.argmax()] == pytest.approx(123_457, abs=1000)
 
 
+def test_the_curve_of_a_spectrum_is_against_frequency():
+    def curve(*hertz):
+        images = Image(np.ones((3, 8, 8)), frequency=np.array(hertz))
+        run = Selection(images, np.arange(3), images.curve, images.misfit)
+        return run.time_label.split()[0], run.times.tolist(), run.curve_points()[0].tolist()
+
+    assert curve(1e3, 1e4, 1e6) == ("Frequency", [3, 4, 6], [3, 4, 6])
+    assert curve(1e3, 1e3, 1e4) == ("Frame", [0, 1, 2], [0, 1, 2])
+
+
 @pytest.mark.parametrize(("body", "frames"), [("ellipse", 5), ("cylinder", 2), ("tank", 1)])
 def test_an_animation_has_a_page_for_each_frame(made_up, tmp_path, body, frames):
     made_up(body, frames, 16).save(tmp_path / "run.gif")

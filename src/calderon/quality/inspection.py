@@ -90,7 +90,7 @@ def _ring_facts(found: RingDiagnosis) -> dict[str, Any]:
 def _ring_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
     rate = f" at {facts['frame_rate']:g} a second" if facts["frame_rate"] else ""
     frames, reference = counted(facts["frames"], "frame"), "a" if facts["has_reference"] else "no"
-    best, *others = (f"{fit['name']} ({fit['likeness']:.2f})" for fit in facts["conventions"])
+    best, *others = (f"{c['name']} (likeness {c['likeness']:.2f})" for c in facts["conventions"])
     frequencies = facts["frequencies"]
     error, noise = facts["reciprocity_error"], "unknown"
     if facts["noise"] is not None:
@@ -108,8 +108,8 @@ def _ring_lines(facts: dict[str, Any]) -> list[tuple[str, str]]:
         ("Instrument", f"{facts['instrument']}, {facts['electrodes']} electrodes"),
         *[("Body", facts["body"])] * (facts["body"] != "disk"),
         ("Protocol", facts["protocol"]),
-        ("Best fit", best),
-        *(("Next best", other) for other in others[:1]),
+        ("Order", best),
+        *(("Less likely", other) for other in others[:1]),
         ("Reciprocity", "no reciprocal pairs" if error is None else f"{error:.1%} error"),
         ("Noise", noise),
         ("Electrodes", "; ".join(bad) or "no fault found"),

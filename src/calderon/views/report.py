@@ -156,7 +156,7 @@ def _facts(evidence: Evidence, shown: Image) -> list[tuple[str, str]]:
     return [
         (label, own.get(label, text))
         for label, text in evidence.facts
-        if label != "Next best" and text not in shown.notes
+        if label != "Less likely" and text not in shown.notes
     ]
 
 

@@ -50,13 +50,27 @@ class Selection:
         return self.shown.difference and len(self.curve) > MOST_FRAMES
 
     @property
+    def _is_spectrum(self) -> bool:
+        """Whether all frames are shown, and each is at a higher frequency than the last."""
+        hertz = self.shown.frequency
+        return hertz is not None and len(hertz) == len(self.curve) and all(np.diff(hertz) > 0)
+
+    def _places(self, numbers: np.ndarray) -> np.ndarray:
+        """Where frames stand on the axis that `time_label` names."""
+        if self._is_spectrum and (hertz := self.shown.frequency) is not None:
+            return np.log10(hertz[numbers.astype(int)])
+        return numbers / (self.shown.frame_rate or 1)
+
+    @property
     def time_label(self) -> str:
+        if self._is_spectrum:
+            return "Frequency (log10 of Hz)"
         return "Time (s)" if self.shown.frame_rate else "Frame"
 
     @property
     def times(self) -> np.ndarray:
-        """Of the frames shown: in seconds if the frame rate is known, and else their numbers."""
-        return self.numbers / (self.shown.frame_rate or 1)
+        """Of the frames shown."""
+        return self._places(self.numbers)
 
     @property
     def seconds_per_frame(self) -> float:
@@ -67,7 +81,7 @@ class Selection:
     def curve_points(self) -> tuple[np.ndarray, np.ndarray]:
         """Times, and the mean change in per cent."""
         numbers, curve = thinned(self.curve)
-        return numbers / (self.shown.frame_rate or 1), 100 * curve
+        return self._places(numbers), 100 * curve
 
     def caption(self, index: int) -> str:
         """Which frame one of those shown is, what drew it, and how far to trust it."""
