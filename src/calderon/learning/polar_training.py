@@ -87,9 +87,8 @@ def _budgets(schedule: Schedule) -> tuple[Schedule, Schedule]:
     spare = _CALIBRATION_SHARE * schedule.seconds
     steps = schedule.steps and -(-schedule.steps // 8)
     # What follows the error bars' steps takes about a fifth as long again.
-    return replace(schedule, seconds=schedule.seconds - 1.2 * spare), Schedule(
-        steps=steps, seconds=spare
-    )
+    own = replace(schedule, seconds=schedule.seconds - 1.2 * spare)
+    return own, Schedule(steps=steps, seconds=spare)
 
 
 def fit_polar(
@@ -141,9 +140,8 @@ def fit_polar(
         output = model.apply(batch.spectrum[own], batch.context[own])
         truth = torch.as_tensor(logs[own], device=device)
         if isinstance(decoder, SmoothDecoder):
-            return weight * smooth_loss(
-                decoder, output, truth.new_tensor(batch.amplitude[own]), truth
-            )
+            amplitude = truth.new_tensor(batch.amplitude[own])
+            return weight * smooth_loss(decoder, output, amplitude, truth)
         return weight * region_loss(decoder, output, truth, objects=instrument is not None)
 
     record = budget.spend(network, loss, recipe, count, schedule=schedule)

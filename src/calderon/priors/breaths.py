@@ -91,8 +91,10 @@ def random_changes(
         return disks[:, None] * ((reach - levels[:-1]) / np.diff(levels)).clip(0, 1)[..., None]
 
     def spots(n: int) -> np.ndarray:
-        others = ((_chance(rng, 0.25, n) * signed(0.3, 1.5, n))[:, None] * spot(n) for _ in "ab")
-        return spot(n) + sum(others)
+        def another() -> np.ndarray:
+            return (_chance(rng, 0.25, n) * signed(0.3, 1.5, n))[:, None] * spot(n)
+
+        return spot(n) + (another() + another())
 
     def field(n: int) -> np.ndarray:
         smooth = smooth_fields(rng, chest.box, n, rng.uniform(0.25, 0.9))

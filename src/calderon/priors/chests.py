@@ -112,9 +112,8 @@ def _organs(
 ) -> tuple[np.ndarray, ...]:
     """The share of lung, heart, spine and ribs at points `depth` of the way to the skin."""
     uniform = rng.uniform
-    lean = rng.normal(
-        0, 0.06
-    )  # A wall that is thick, or an infant's that is thin, is so all round.
+    # A wall that is thick, or an infant's that is thin, is so all round.
+    lean = rng.normal(0, 0.06)
     back = uniform(0.45, 0.88) - uniform(0, 0.25) * max(aspect - 0.75, 0) + lean
     front, side = uniform(0.62, 0.92) + lean, uniform(0.6, 0.92) + lean
     cavity = Oval(
@@ -129,18 +128,16 @@ def _organs(
     ribs = within(margin + uniform(0.04, 0.1)) - inside
     # Lying on one side, or a lung that has shrunk, shifts the heart and the vessels.
     size, shift = uniform(0.2, 0.52), rng.normal(0, rng.choice([0.01, 0.15], p=[0.8, 0.2]))
+    across, behind = uniform(-0.06, 0.25) + shift, size * uniform(0.6, 1.4) / aspect**0.3
     heart = Oval(
-        centre=complex(
-            uniform(-0.06, 0.25) + shift, front - size * uniform(0.6, 1.4) / aspect**0.3
-        ),
+        centre=complex(across, front - behind),
         half=complex(size * aspect**0.3, size * uniform(0.8, 1.25) / aspect**0.3),
         power=2,
         keel=rng.normal(0, 0.1),
         dents=_dents(rng, 0.15),
     )
-    vertebra = uniform(0.1, 0.22) - np.hypot(
-        box.real, (box.imag + back - uniform(-0.05, 0.22)) * aspect * uniform(0.6, 1)
-    )
+    radius, forward = uniform(0.1, 0.22), box.imag + back - uniform(-0.05, 0.22)
+    vertebra = radius - np.hypot(box.real, forward * aspect * uniform(0.6, 1))
     # Vessels and airways part the lungs: widely high in the chest, and hardly at all low in a pig.
     along = (box.imag + back) / (front + back)
     gap = max(uniform(-0.08, 0.24), 0) * np.interp(along, [0, 0.5, 1], uniform(0.3, 1.5, 3))

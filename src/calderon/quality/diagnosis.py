@@ -16,9 +16,9 @@ from calderon.quality.ranking import Match
 from calderon.quality.reciprocity import Reciprocity, electrode_errors, reciprocity, weak_electrodes
 from calderon.quality.thresholds import SAMPLED_FRAMES
 from calderon.quality.verification import examine, excerpt_of
+from calderon.runtime.chance import MEDIAN_OF_NORMAL
 from calderon.runtime.errors import InputError
 
-_MEDIAN_OF_NORMAL = 0.6745
 _CURVE_FRAMES = 1000
 
 
@@ -114,7 +114,7 @@ def _noise(
     if len(frames) > 2:
         samples["successive frames"] = np.diff(frames[:, template.idle], 2, axis=0) / np.sqrt(6)
     bounds = [
-        (float(upper_median(np.abs(sample).ravel())[0]) / _MEDIAN_OF_NORMAL, source)
+        (float(upper_median(np.abs(sample).ravel())[0]) / MEDIAN_OF_NORMAL, source)
         for source, sample in samples.items()
     ]
     return min((bound for bound in bounds if bound[0] >= 0), default=None)

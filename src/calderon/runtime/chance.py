@@ -4,6 +4,9 @@ import numpy as np
 
 from calderon.runtime.errors import InputError
 
+MEDIAN_OF_NORMAL = 0.6745
+"""Of the absolute value of a standard normal number."""
+
 
 def generator(seed: int, purpose: str, index: int) -> np.random.Generator:
     """The random numbers of one sample or step, which no other purpose shares.

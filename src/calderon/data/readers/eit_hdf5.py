@@ -73,10 +73,8 @@ def _frames(group: Variables, size: int) -> Frames:
 
 def _frame_rate(group: Variables, count: int) -> float | None:
     for name in group:
-        if (
-            re.fullmatch(r"Time\.\w+\(s\)", name)
-            and len(times := loaded(group, name).real.ravel()) == count > 1
-        ):
+        is_time = re.fullmatch(r"Time\.\w+\(s\)", name)
+        if is_time and len(times := loaded(group, name).real.ravel()) == count > 1:
             step = float(np.median(np.diff(times.astype(float))))
             return 1 / step if step > 0 else None
     return None
@@ -86,9 +84,8 @@ def _recording(groups: dict[str, Variables], instrument: Instrument | None) -> E
     """The groups that have four electrodes or more, in turn if they share their protocol."""
     protocols = {name: _patterns(group["protocol"]) for name, group in groups.items()}
     names = sorted((name for name in groups if protocols[name][0].shape[1] >= 4), key=natural_order)
-    if not names or any(
-        not np.array_equal(protocols[n][:2], protocols[names[0]][:2]) for n in names
-    ):
+    alike = all(np.array_equal(protocols[name][:2], protocols[names[0]][:2]) for name in names)
+    if not (names and alike):
         raise InputError(f"It holds {listing(groups)}. Pick one recording of EIT, as FILE::NAME.")
     currents, meters, of_each = protocols[names[0]]
     frames = joined([_frames(groups[name], len(of_each)) for name in names])
@@ -116,9 +113,8 @@ def _measured(
     pairs = np.c_[currents.argmax(1), currents.argmin(1)]
     starts = np.flatnonzero(np.r_[True, np.diff(pairs, axis=0).any(1)])
     columns = np.abs(meters).argmax(1)
-    if not np.array_equal(
-        columns, np.tile(own := columns[: len(columns) // len(starts)], len(starts))
-    ):
+    own = columns[: len(columns) // len(starts)]
+    if not np.array_equal(columns, np.tile(own, len(starts))):
         raise InputError(
             "Its potentials are not of the same channels under each drive. Export it as text."
         )

@@ -60,12 +60,8 @@ def _of_tables(file: OpenFile, tables: dict[str, NumberTable]) -> Sweep | None:
 def _stated(fields: Variables) -> tuple[str, np.ndarray] | None:
     """The name and the values of a vector of distinct frequencies."""
     for name, value in fields.items():
-        named = _VECTOR.fullmatch(name.rpartition(".")[2])
-        if (
-            named
-            and is_numeric(value)
-            and 1 < math.prod(value.shape) == max(value.shape, default=0)
-        ):
+        named = _VECTOR.fullmatch(name.rpartition(".")[2]) and is_numeric(value)
+        if named and 1 < math.prod(value.shape) == max(value.shape, default=0):
             numbers = _in_hertz(whole(value).ravel(), name)
             if (numbers > 0).all() and len(np.unique(numbers)) == len(numbers):
                 return name, numbers

@@ -37,14 +37,11 @@ def _field() -> np.ndarray:
 def _shown(currents: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The field's directions as the currents see them: their squares, and signals over noise."""
     powers = _GRID.points.reshape(-1, 1) ** np.arange(len(currents) // 2) / np.sqrt(np.pi)
-    gradients, (first, second) = (
-        np.c_[powers, -1j * powers] @ currents,
-        np.triu_indices(currents.shape[1]),
-    )
+    gradients = np.c_[powers, -1j * powers] @ currents
+    first, second = np.triu_indices(currents.shape[1])
     areas = np.tile(_GRID.areas, _GRID.angles)
-    slopes = (
-        (gradients[:, first] * gradients[:, second].conj()).real.T * areas * (np.pi / areas.sum())
-    )
+    products = (gradients[:, first] * gradients[:, second].conj()).real
+    slopes = products.T * areas * (np.pi / areas.sum())
     slopes = slopes @ _field() / profile_between(currents)[first, second, None]
     signals, directions = np.linalg.eigh(slopes.T @ slopes)
     return np.square(_field() @ directions), signals.clip(0)

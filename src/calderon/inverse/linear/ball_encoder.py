@@ -9,6 +9,7 @@ from calderon.forward.noise import ball_kernel_norm, ball_noise_profile
 from calderon.geometry.harmonics import degree_of, degrees, truncate_degree, unit_ball_ntd
 from calderon.inverse.linear.ball_spectrum import PAIRS, TURNS, amplitude, coordinates, odd_part
 from calderon.inverse.linear.diagonal_noise import ball_diagonal_error
+from calderon.inverse.linear.ntd_encoder import NOT_POSITIVE
 from calderon.inverse.misfit import misfit
 from calderon.runtime.errors import InputError
 
@@ -24,7 +25,7 @@ _EACH, _ALL = np.arange(1, DEGREE + 1), degrees(DEGREE)
 _COUNTS, _MEMBERS = 2 * _EACH + 1, np.equal.outer(_EACH, _ALL).astype(np.float32)
 _PAPER = np.square(ball_noise_profile(DEGREE))[np.ix_(_EACH**2, _EACH**2)].astype(float)
 _SHAPES = np.stack([_PAPER, (_PAPER + _PAPER.mean()) / 2, np.full_like(_PAPER, _PAPER.mean())])
-_SHAPE_PENALTIES = np.array([0, 8, 8])
+_SHAPE_PENALTIES = np.array([0, 8, 8])  # Log odds by which the paper's shape of noise is preferred.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -64,10 +65,7 @@ def rough_resistivity(ntd: np.ndarray) -> np.ndarray:
     degree, diagonal = degree_of(ntd.shape[-1]), ntd.diagonal(0, 1, 2)
     lowest, highest = diagonal[:, :3].mean(1), diagonal[:, degree**2 - 1 :].mean(1)
     if not (np.isfinite(ntd).all() and (lowest > 0).all() and (highest > 0).all()):
-        raise InputError(
-            "The NtD matrix is not finite with a positive diagonal. "
-            "Check for missing values, and that current into the body counts as positive."
-        )
+        raise InputError(NOT_POSITIVE)
     if (highest > 2 * lowest).any():
         raise InputError(
             "The matrix's diagonal grows with the degree, as a Dirichlet-to-Neumann matrix's "

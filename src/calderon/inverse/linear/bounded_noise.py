@@ -19,7 +19,7 @@ from calderon.runtime.compiled import compiled
 _STRONG = 0.07  # δ‖R‖, about 4% noise. Below it the gain is not worth a millisecond a frame.
 _MOST_DIRECTIONS, _SWEEPS = 128, 2
 _FAINT = 0.1  # Directions weaker than this share of the noise are counted as noise.
-_LEAST_WITNESSES = 200
+_LEAST_WITNESSES = 200  # Entries that hold noise alone, from which its bound is read.
 _QUIETER = 0.85  # The Gaussian noise that leaves as much doubt, as a share of the true level.
 
 
@@ -98,10 +98,8 @@ class BoundedNoise:
         if len(self._witnesses) < _LEAST_WITNESSES or deviation.max() < _STRONG:
             return deviation
         bounds = np.abs(signal.reshape(len(signal), -1)[:, self._witnesses] * self._scales).max(1)
-        uniform = np.flatnonzero(
-            (np.abs(bounds / deviation / 3**0.5 - 1) < 0.07) & (deviation >= _STRONG)
-        )
-        if not len(uniform):
+        bounded = np.abs(bounds / deviation / 3**0.5 - 1) < 0.07
+        if not len(uniform := np.flatnonzero(bounded & (deviation >= _STRONG))):
             return deviation
         places, units, limits, directions, design, powers = self._design
         strengths, deviation = self._wiener.strengths.ravel()[directions], deviation.copy()

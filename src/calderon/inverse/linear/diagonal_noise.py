@@ -10,7 +10,7 @@ import numpy as np
 
 from calderon.geometry.harmonics import degrees
 
-_CLEARLY = 3
+_CLEARLY = 3  # Differences count as noise from this multiple of the entries round them.
 
 
 def _relative_error(differences: np.ndarray, controls: np.ndarray) -> np.ndarray:

@@ -11,11 +11,18 @@ from calderon.inverse.linear.diagonal_noise import disk_diagonal_error
 from calderon.inverse.linear.spectrum import ENTRIES, MODES, by_frequency
 from calderon.inverse.linear.wiener import Encoding, Wiener
 from calderon.inverse.misfit import NTD_TOLERANCE
+from calderon.runtime.chance import MEDIAN_OF_NORMAL
 from calderon.runtime.errors import InputError
 
 LEAST_NOISE = 0.003
 """Cleaner data is taken to have this level, below which the solvers' own errors dominate."""
 
+NOT_POSITIVE = (
+    "The NtD matrix is not finite with a positive diagonal. "
+    "Check for missing values, and that current into the body counts as positive."
+)
+
+_QUARTILE_OF_NORMAL = 0.3186  # The lower one of its absolute value.
 _MESH_ERROR = 0.003  # Expected relative error at mode 32 of data from someone else's mesh.
 _QUIET = 0.01  # Under more noise than this, that of the diagonal is not looked for.
 _DIAGONAL_WORTH = 16  # The δ‖R‖ that disturbs the low modes as much as its relative error does.
@@ -28,10 +35,7 @@ def rough_resistivity(ntd: np.ndarray) -> np.ndarray:
     levels = ntd.diagonal(0, 1, 2) * frequencies(n_modes)
     rough = np.sort(levels)[:, n_modes]
     if not (np.isfinite(ntd).all() and (rough > 0).all()):
-        raise InputError(
-            "The NtD matrix is not finite with a positive diagonal. "
-            "Check for missing values, and that current into the body counts as positive."
-        )
+        raise InputError(NOT_POSITIVE)
     high = levels.reshape(len(ntd), 2, n_modes)[..., n_modes // 2 - 1 :]
     cosines, sines = high.sum(2).T
     if (cosines > 1.8 * sines).any():
@@ -91,10 +95,10 @@ class NtdEncoder:
             return odd
         # Symmetrised data still shows its noise in high modes, where bodies leave little trace.
         high = np.abs(whitened.reshape(len(ntd), -1)[:, self._high[:: 1 + len(self._high) // 200]])
-        even = np.quantile(high, 0.25, axis=1, method="lower") / 0.3186 * 2**0.5
+        even = np.quantile(high, 0.25, axis=1, method="lower") / _QUARTILE_OF_NORMAL * 2**0.5
         if self.n_modes < MODES // 2:  # Few modes all hold the body, but not in every direction.
             weak = self.project(self.coordinates(ntd))[0][:, self._weakest]
-            even = np.minimum(even, np.median(np.abs(weak), 1) / 0.6745)
+            even = np.minimum(even, np.median(np.abs(weak), 1) / MEDIAN_OF_NORMAL)
         return np.where(odd > 1e-4, odd, even)
 
     @cached_property
@@ -123,10 +127,9 @@ class NtdEncoder:
         deviation = np.maximum(deviation, self._least_noise * norm)
         sizes = self._trend_sizes(ntd, deviation)
         scale = np.maximum(sizes[:, 0], 0.05)
-        signal = (ntd - (sizes @ self._diagonals.reshape(2, -1)).reshape(ntd.shape)) / scale[
-            :, None, None
-        ]
-        deviation, matrices, signal = deviation / scale, signal, self.coordinates(signal)
+        trends = (sizes @ self._diagonals.reshape(2, -1)).reshape(ntd.shape)
+        matrices = (ntd - trends) / scale[:, None, None]
+        deviation, signal = deviation / scale, self.coordinates(matrices)
 
         projected = _per_frequency(signal, self._left)
         quieter = self._bounded.sharpen(matrices, projected, deviation)

@@ -50,9 +50,8 @@ def _plain_basis() -> np.ndarray:
     summed = entry >= MODES
     powers = np.where(summed, m - 2, m + 2 * entry).clip(0)
     exponents = powers[:, :, None] + powers[:, None] + 2
-    coupling = np.where(summed[:, :, None] & summed[:, None], _ANISOTROPY, 0) * (
-        1 + np.eye(ENTRIES) / 9
-    )
+    coupling = np.where(summed[:, :, None] & summed[:, None], _ANISOTROPY, 0)
+    coupling *= 1 + np.eye(ENTRIES) / 9
     coupling += ~summed[:, :, None] & ~summed[:, None]
     weights = np.abs(by_frequency(in_noise_units=False).weights[0]).reshape(2, MODES, ENTRIES)[0]
     integrals = _REACH**exponents / exponents / (exponents + 2)

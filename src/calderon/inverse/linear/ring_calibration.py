@@ -61,9 +61,8 @@ def _fit_contact(instrument: Instrument, values: np.ndarray, live: np.ndarray) -
         if resistance <= 0:
             break
         excess = (values / resistance - homogeneous)[live]
-        contact = (contact + np.linalg.lstsq(effects[live], excess, rcond=1e-6)[0]).clip(
-            *CONTACT_RANGE
-        )
+        step = np.linalg.lstsq(effects[live], excess, rcond=1e-6)[0]
+        contact = (contact + step).clip(*CONTACT_RANGE)
     return Ring(electrodes, protocol, contact)
 
 

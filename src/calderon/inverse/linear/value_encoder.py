@@ -9,8 +9,8 @@ from calderon.inverse.linear.wiener import Encoding, Wiener
 from calderon.inverse.misfit import ELECTRODE_TOLERANCE
 
 _MODEL_ERROR = 0.01  # Share of the signal that is not trusted, however quiet the device.
-_LEAST_DEVIATION = 1e-5
-_WEAKEST = 2e-4
+_LEAST_DEVIATION = 1e-5  # Of the noise, which is divided by.
+_WEAKEST = 2e-4  # Directions below this share of the strongest are left out.
 
 
 class ValueEncoder(ABC):
@@ -67,9 +67,8 @@ class ValueEncoder(ABC):
         inside = whitened @ self._left
         unexplained = whitened - inside @ self._left.T
         along = unexplained @ self._drift_outside
-        unexplained -= np.outer(along, self._drift_outside) / (
-            np.square(self._drift_outside).sum() + 1e-30
-        )
+        squared_length = np.square(self._drift_outside).sum() + 1e-30
+        unexplained -= np.outer(along, self._drift_outside) / squared_length
         noise = np.sqrt(np.square(unexplained).sum(1) / (self.size - inside.shape[1]))
 
         amplitude, deviation = np.ones_like(noise), np.maximum(noise, _LEAST_DEVIATION)
@@ -97,9 +96,8 @@ class ValueEncoder(ABC):
     def residual(self, signal: np.ndarray, changes: np.ndarray) -> np.ndarray:
         """What bodies with R(γ) - R(1) = `changes` leave unexplained, at the best background."""
         residual = signal - self.whiten(self.simulated(changes))
-        return residual - np.outer(residual @ self._drift, self._drift) / (
-            self._drift @ self._drift
-        )
+        drift = self._drift
+        return residual - np.outer(residual @ drift, drift) / (drift @ drift)
 
 
 def _leading_singular(matrix: np.ndarray, most: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

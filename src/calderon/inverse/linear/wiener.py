@@ -70,9 +70,9 @@ class Encoding:
         """The misfit of a residual, with an `allowance` beyond the encoder's tolerance."""
         assert self.encoder
         noise = self.encoder.size * self.deviation.astype(float) ** 2
-        squares = (np.square(values).sum(1) for values in (residual, self.signal))
+        left, departure = (np.square(values).sum(1) for values in (residual, self.signal))
         tolerance = np.hypot(self.encoder.tolerance, allowance)
-        return misfit(next(squares), next(squares), noise, tolerance)
+        return misfit(left, departure, noise, tolerance)
 
 
 class Wiener:

@@ -67,15 +67,13 @@ def _solve(rng: np.random.Generator) -> dict[str, np.ndarray]:
 
     x, y = solid.points.real, solid.points.imag
     random = np.array([1, 1j]) @ smooth_fields(rng, solid.points, 2, rng.uniform(0.4, 1))
-    swell = 1j * y * (1 + rng.uniform(0, 1) * y) + x * (
-        rng.uniform(-0.3, 1.2) + rng.normal(0, 0.2) * y
-    )
+    forwards = y * (1 + rng.uniform(0, 1) * y)
+    swell = 1j * forwards + x * (rng.uniform(-0.3, 1.2) + rng.normal(0, 0.2) * y)
+    motions = [solid.moved(shift) / typical for shift in (swell, random)]
     logs = np.log(slab @ conductivity)
     return {
         "impedance": (solid.impedance / typical).astype(np.float32),
-        "motions": np.array(
-            [solid.moved(shift) / typical for shift in (swell, random)], np.float32
-        ),
+        "motions": np.array(motions, np.float32),
         "responses": (responses / lengths[:, None]).astype(np.float16),
         "images": images,
         "sizes": (steps / lengths).astype(np.float32),

@@ -132,10 +132,8 @@ def _worn(rng: np.random.Generator, turns: np.ndarray) -> np.ndarray:
 def _wall_movement(rng: np.random.Generator, breaths: np.ndarray, flaws: float) -> np.ndarray:
     """The swell, the random shift and the electrodes' sliding in each change, over its own size."""
     swell = np.where(breaths, rng.uniform(-0.1, 0.55, CHANGES), rng.normal(0, 0.15, CHANGES))
-    shift, slide = (
-        rng.normal(0, 0.12, CHANGES),
-        rng.normal(0, log_uniforms(rng, 0.01, 0.4, CHANGES)),
-    )
+    shift = rng.normal(0, 0.12, CHANGES)
+    slide = rng.normal(0, log_uniforms(rng, 0.01, 0.4, CHANGES))
     amounts = np.c_[swell, flaws * shift, flaws * slide]
     return amounts * rng.choice([0, 0.4, 1, 2], (CHANGES, 1), p=[0.2, 0.25, 0.45, 0.1])
 
@@ -191,10 +189,9 @@ def _measured(
     changes = changes + (leaks + noise).astype(np.float32)
     gains = np.where(_live(rng, belt), _gains(rng, belt, flaws), np.nan)
     reference = values + offsets
-    frames = np.exp((changes * np.float32(_BREATH / reference)).clip(-0.5, 0.5)) * (
-        reference * gains
-    )
+    ratios = np.exp((changes * np.float32(_BREATH / reference)).clip(-0.5, 0.5))
     reference = reference * gains
+    frames = ratios * reference
     if rng.random() < (0.3 if len(belt.turns) > 16 else 0.04):  # The largest values saturate.
         limit = np.nanquantile(np.abs(reference), rng.uniform(0.75, 0.98))
         reference, frames = reference.clip(-limit, limit), frames.clip(-limit, limit)

@@ -89,12 +89,10 @@ class TankBodies:
             for part in batches(each, _BATCH):
                 chosen = np.arange(number * each + part.start, number * each + part.stop) % total
                 some = np.concatenate([scenes[index : index + 1] for index in chosen])
-                some[0] *= part.start > 0
+                some[0] *= part.start > 0  # The vessel's first body is the empty reference.
                 impedances[number, part, :size, :size] = solve(some, rng)
-                objects[number, part], water[number, part] = (
-                    on_grid(some[:, 0]),
-                    on_grid(some[:, 1]),
-                )
+                objects[number, part] = on_grid(some[:, 0])
+                water[number, part] = on_grid(some[:, 1])
             return number + 1
 
         own = range(count)[share(count)]

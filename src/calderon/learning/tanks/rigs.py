@@ -66,10 +66,8 @@ class Rig:
             return self.roughness * typical * spread * draws
 
         def gains(typical: float) -> np.ndarray:
-            return (
-                errors(typical, len(meters))[:, meter]
-                + errors(typical / 2, len(currents))[:, drive]
-            )
+            of_meters = errors(typical, len(meters))[:, meter]
+            return of_meters + errors(typical / 2, len(currents))[:, drive]
 
         def coupling(typical: float) -> np.ndarray:
             """Errors of the impedance matrix, most of which break reciprocity."""
@@ -80,9 +78,8 @@ class Rig:
         empty, typical = values[0].copy(), np.median(np.abs(values[0]))
         # Model errors grow with a body's signal, but not beyond the values themselves.
         signal = values - empty
-        signal /= 1 + np.abs(signal) / np.minimum(
-            np.hypot(values, typical), np.hypot(empty, typical)
-        )
+        limit = np.minimum(np.hypot(values, typical), np.hypot(empty, typical))
+        signal /= 1 + np.abs(signal) / limit
         strength = np.sqrt(np.square(signal).mean(1, keepdims=True))
         values += signal * (errors(0.04, 1) + gains(0.015) + errors(0.005, protocol.size))
         values += strength * coupling(0.02) + empty * gains(0.0002)

@@ -76,9 +76,8 @@ def random_vessel(rng: np.random.Generator, pixels: int) -> Vessel:
     """One with any ring of electrodes. What is fixed in it is drawn on so many `pixels`."""
     nominal, roughness = _any_electrodes(rng), log_uniform(rng, 0.02, 1.5)
     water = log_uniform(rng, 0.25, 1.8)
-    electrode = (
-        log_uniform(rng, 0.03, 0.15) if rng.random() < 0.8 else rng.uniform(0.2, 0.8) * water
-    )
+    short = rng.random() < 0.8
+    electrode = log_uniform(rng, 0.03, 0.15) if short else rng.uniform(0.2, 0.8) * water
     tall, holds = rng.random(2) < [_TALL_SHARE, _FIXTURE_SHARE]
     return Vessel(
         nominal=nominal,

@@ -100,9 +100,7 @@ class Belt:
 
     def measure(self, weights: np.ndarray, impedances: np.ndarray) -> np.ndarray:
         """The used values, for electrodes that are these `weights` of the impedances' ports."""
-        (currents, drive), (meters, meter) = (
-            self.protocol.distinct_currents,
-            self.protocol.distinct_meters,
-        )
+        currents, drive = self.protocol.distinct_currents
+        meters, meter = self.protocol.distinct_meters
         left, right = (np.asarray(rows @ weights, impedances.dtype) for rows in (meters, currents))
         return (left @ impedances @ right.T)[..., meter, drive]

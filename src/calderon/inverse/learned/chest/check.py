@@ -15,6 +15,8 @@ _GAINS = 0.3, 2.0  # How far a change reaches above and below the belt scales it
 
 
 class SolidCheck:
+    """Solves one chest once. Each image is then simulated to first order."""
+
     def __init__(self, belt: Belt, anatomy: Anatomy) -> None:
         means, levels = triangle_means()[:, DRAWN], layer_levels(anatomy.height, _BELT)
         tissues = np.tile(np.exp(means @ anatomy.tissues), (len(levels) - 1, 1))

@@ -81,9 +81,8 @@ class Reference:
         self.held, self.gains = np.maximum(sizes, np.abs(fitted) / 2), gains
         shape = coefficients[1:count] / max(1 + coefficients[0], 0.2)
         unsure = np.sqrt(np.diagonal(covariance)[1:count])
-        self.features = np.r_[np.arcsinh(shape), unsure, levelling, np.log(spread / 0.1)].astype(
-            np.float32
-        )
+        features = np.r_[np.arcsinh(shape), unsure, levelling, np.log(spread / 0.1)]
+        self.features = features.astype(np.float32)
 
 
 class ChangeEncoder:

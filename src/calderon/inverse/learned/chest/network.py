@@ -101,22 +101,16 @@ class ChestNetwork(nn.Module):
                 "trunk": nn.Sequential(*(_Gated(width) for _ in range(shape.depth))),
             }
         )
-        self.geometry, self.tissues = (
-            nn.Linear(narrow, 2 * len(_SKIN_ORDERS) + 1),
-            _Picture(narrow, 10),
-        )
-        self.value, self.gate, self.gain = (
-            _Picture(width, 20),
-            _Picture(width, 22),
-            nn.Linear(width, 1),
-        )
+        self.geometry = nn.Linear(narrow, 2 * len(_SKIN_ORDERS) + 1)
+        self.tissues = _Picture(narrow, 10)
+        self.value, self.gate = _Picture(width, 20), _Picture(width, 22)
+        self.gain = nn.Linear(width, 1)
         self.below, self.above = _Picture(width, 12), _Picture(width, 12)
         self.margins = nn.Parameter(torch.full((2, 2), -1.0))
         waves = 1j * np.exp(2j * np.pi * np.outer(_SKIN_ORDERS, np.arange(RIM) / RIM))
         self.waves: Tensor
-        self.register_buffer(
-            "waves", torch.tensor(np.r_[waves, 1j * waves], dtype=torch.complex64), persistent=False
-        )
+        both = torch.tensor(np.r_[waves, 1j * waves], dtype=torch.complex64)
+        self.register_buffer("waves", both, persistent=False)
 
     def chest(self, reference: Tensor) -> Tensor:
         """`Reference.features` → what is known of the chest."""

@@ -26,10 +26,10 @@ _SLACK = 0.003  # Of a body's signal: what lies beyond the linearised prior, on 
 _WIDE_SLACK, _RIDGE = 0.1, 0.003  # Of the plain estimate, which is to follow the data closely.
 _ROUNDING = 5e-6  # Less noise than this is single precision's, whose pattern says nothing.
 _MODEL_ERROR = 0.005  # Share of the signal that is not trusted, however quiet the device.
-_LEAST_DEVIATION = 1e-5
+_LEAST_DEVIATION = 1e-5  # Of the noise, which is divided by.
 _KNEE = 0.2  # Below this ratio the logarithm turns linear, since a transfer may change its sign.
-_LEAST_RATIO = 1e-3
-_MOST_DRIFT = 7.0
+_LEAST_RATIO = 1e-3  # Of a frame's median transfer to the empty tank's.
+_MOST_DRIFT = 7.0  # Of the water's log conductivity.
 _LEADING = 4  # Directions that a correction fits, for each electrode. Later ones are too faint.
 _SPARE = 0.12  # The share of the values that is kept to measure the noise by.
 
@@ -41,9 +41,8 @@ def _prior_root(count: int) -> np.ndarray:
     A transfer's sensitivity is the product of the fields of its two pairs.
     """
     radii = (np.arange(16) + 0.5) / 16
-    points = np.outer(
-        np.exp(2j * np.pi * (np.arange(4 * count) + 0.5) / (4 * count)), radii
-    ).ravel()
+    rays = np.exp(2j * np.pi * (np.arange(4 * count) + 0.5) / (4 * count))
+    points = np.outer(rays, radii).ravel()
     sources = (1 + 0.2 * np.pi / count) * np.exp(2j * np.pi * np.arange(count) / count)
     fields = 1 / (points - sources[:, None])
     fields, (first, second) = fields - np.roll(fields, -1, 0), distant_pairs(count)

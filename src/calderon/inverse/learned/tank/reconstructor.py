@@ -35,7 +35,7 @@ _MOST_DOUBT, _CLEAR = 0.15, 3.0
 signal is so many times its noise. On the benchmark of tanks, total variation errs less from about
 there on. With fewer electrodes there is more doubt of any body."""
 _SURELY_TALL = 4.0  # Log odds. Training shows far more tall tanks than flat ones that look so.
-_FAR_OFF = 3.0  # From this misfit on, any frame is.
+_FAR_OFF = 3.0  # From this misfit on, any frame is outside the prior.
 
 Group = tuple[np.ndarray, Encoding, Belief]
 """The numbers of frames that have the same values, and what the network is told and says."""
@@ -134,11 +134,10 @@ class TankReconstructor(Reconstructor):
         for numbers, _, belief in groups:
             for at, number in enumerate(numbers):
                 rng = generator(self._method.seed, "tank draws", frame_key(frames[number]))
+                own = belief.take(slice(at, at + 1))
                 for draw in draws[number]:
                     ranks = _ranks(rng, self._decoder.grid.points)
-                    draw[:] = self._decoder.quantile(
-                        belief.take(slice(at, at + 1)), ranks, self._pixels
-                    )[0]
+                    draw[:] = self._decoder.quantile(own, ranks, self._pixels)[0]
         return draws * np.float32(self._calibrated.level)
 
     def __call__(self, frames: np.ndarray) -> Image:
