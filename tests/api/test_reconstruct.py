@@ -173,3 +173,14 @@ def test_a_model_for_another_instrument_is_refused(model):
 def test_an_impossible_number_of_draws_is_refused(samples):
     with pytest.raises(calderon.InputError, match="Ask for 0 to 8,192"):
         calderon.reconstruct(np.diag(1 / np.tile(np.arange(1, 9), 2)), samples=samples)
+
+
+def test_the_intervals_of_several_batches_wait_until_they_are_asked_for():
+    data = calderon.simulate("shape", 34, noise=0.01, pixels=32, grid=32)
+    options = {"model": "shape", "check": False, "pixels": 160}
+    image, parts = calderon.reconstruct(data, **options), list(calderon.stream(data, **options))
+
+    assert len(parts) > 1 and callable(vars(image)["lower"])
+    for name in "conductivity", "lower", "upper", "probabilities":
+        expected = np.concatenate([getattr(part, name) for part in parts])
+        np.testing.assert_array_equal(getattr(image, name), expected)

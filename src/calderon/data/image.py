@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import KW_ONLY, dataclass
+from functools import partial
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -27,6 +28,7 @@ PER_FRAME = (
     *("conductivity", "labels", "baseline", "misfit", "noise", "model"),
     *("lower", "upper", "probabilities", "samples", "outside", "susceptivity", "frequency"),
 )
+_ON_DEMAND = "lower", "upper", "probabilities", "susceptivity"
 LEAST_CONTRAST = 1e-3
 """Stands in for a conductivity that is not positive, where a logarithm or a solve needs one."""
 _DERIVED: Any = None  # The default of a field that follows from the conductivity.
@@ -144,13 +146,30 @@ class Image:
             fields["labels"] = label(np.log(np.where(self.inside, contrasts, 1)))
 
     @classmethod
-    def of(cls, parts: Iterable["Image"], count: int) -> "Image":
-        """The `count` frames of consecutive parts, in memory."""
+    def of(cls, parts: Iterable["Image"], count: int, *, lazy: bool = False) -> "Image":
+        """The `count` frames of consecutive parts, in memory.
+
+        If `lazy`, what the parts make on first use waits until the whole is first asked for it.
+        """
         first, parts = peek(parts)
         if len(first) == count:
             return first
         remedy = "Ask for fewer pixels, or use `calderon.stream` or the command."
-        arrays = gather((part.per_frame() for part in parts), count, MAX_MEMORY_BYTES, remedy)
+        join = partial(gather, count=count, most_bytes=MAX_MEMORY_BYTES, remedy=remedy)
+        waiting: dict[str, list[Any]] = {
+            name: [] for name in _ON_DEMAND if lazy and vars(first)[name] is not None
+        }
+
+        def at_once(part: Image) -> dict[str, np.ndarray]:
+            for name, fields in waiting.items():
+                fields.append(vars(part)[name])
+            return part.having(**dict.fromkeys(waiting)).per_frame()
+
+        def later(name: str, fields: list[Any]) -> np.ndarray:
+            return join({name: field() if callable(field) else field} for field in fields)[name]
+
+        arrays: dict[str, Any] = join(map(at_once, parts))
+        arrays |= {name: partial(later, name, fields) for name, fields in waiting.items()}
         return first.having(**arrays, origin=first.origin and first.origin.spanning(count))
 
     def having(self, **fields: Any) -> Self:

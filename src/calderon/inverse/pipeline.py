@@ -43,6 +43,7 @@ _LONG_RECORDING, RECORDING_PIXELS = 1000, 64
 _LONG_BREATHING = 100  # A chest has no detail that more pixels would show.
 _MOST_DRAWN_PIXELS = 2**29
 _BATCH_PIXELS = 2**21
+_LARGE_FRAME = 3000  # Values. Checking and calibrating so many takes seconds.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -59,6 +60,7 @@ class Prepared:
     verdict: Verdict | None
     origin: Origin
     batch: int
+    pixels: int
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -164,8 +166,10 @@ def prepare(
     elif imaging.mirror or imaging.turn:
         raise InputError("NtD matrices have no electrodes to mirror or turn. Leave that out.")
     verdict, samples = None, getattr(method, "samples", 0)
+    told = progress if frames_of(data).shape[1] > _LARGE_FRAME else silent
     with serial_blas():
         if isinstance(data, ElectrodeData):
+            told("preparing", 0)
             verdict = examine(
                 data.against(None) if imaging.absolute else data,
                 as_stated=imaging.as_stated,
@@ -178,11 +182,13 @@ def prepare(
             if data.reference is None and not (imaging.as_stated or breathing):
                 frame = fullest(spaced(data.voltages, SAMPLED_FRAMES))
                 data = data.noting(*check_absolute(data.instrument, frame))
+            told("preparing", 0.5)
         calibrated = calibrate(data, progress=progress, breathing=breathing, **settings)
         grid = _grid(calibrated, imaging.pixels, samples)
         reconstructor = prepared(method, calibrated, grid)
         if isinstance(method, Default) and method.model is None:
             reconstructor = with_phase(reconstructor, calibrated, grid)
+    told("preparing", 1)
     size = (1 + samples // 4) * grid.pixels**grid.dimension
     return Prepared(
         reconstructor=reconstructor,
@@ -190,6 +196,7 @@ def prepare(
         verdict=verdict,
         origin=Origin.of(source, given, data),
         batch=frames_in(_BATCH_PIXELS, (size,), reconstructor.batch),
+        pixels=grid.pixels,
     )
 
 
@@ -235,8 +242,11 @@ class Stream:
 
     def whole(self) -> Image:
         """All frames, in memory."""
-        with closing(iter(replace(self, eager=len(self) > self.prepared.batch))) as parts:
-            return Image.of(parts, len(self))
+        # What intervals are made from is smaller than they are, unless the images are small.
+        lazy = self.prepared.pixels > 2 * RECORDING_PIXELS
+        eager = not lazy and len(self) > self.prepared.batch
+        with closing(iter(replace(self, eager=eager))) as parts:
+            return Image.of(parts, len(self), lazy=lazy)
 
     @spares_inputs
     def save(self, path: PathLike, watch: Callable[[Image], Image] = lambda image: image) -> None:

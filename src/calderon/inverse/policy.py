@@ -75,10 +75,10 @@ def _for_matrices(method: Learned, calibrated: Calibrated, grid: Grid) -> Recons
 
 
 def _for_electrodes(method: Learned, calibrated: Calibrated, grid: Grid) -> Reconstructor:
-    from calderon.inverse.learned.refinement import Opinion, Refinement
-
     assert calibrated.instrument
     own = model_for(calibrated.instrument)
+    from calderon.inverse.learned.refinement import Opinion, Refinement
+
     if own.name == "tank":
         return _for_any_tank(method, calibrated, grid)
 

@@ -33,7 +33,7 @@ def channel_gains(frame: np.ndarray, model: np.ndarray) -> np.ndarray:
 
 
 def _impedance_changes(template: Template, rows: np.ndarray) -> list[np.ndarray]:
-    """How values change with entries of the impedance matrix: near its diagonal, and elsewhere.
+    """How values change with entries of the impedance matrix (rows): near its diagonal, and others.
 
     Metal or plastic against the wall changes the near ones by any amount. The others are given
     only where reciprocity alone can test a frame, so that no body at all is then taken for a fault.
@@ -45,8 +45,10 @@ def _impedance_changes(template: Template, rows: np.ndarray) -> list[np.ndarray]
     order = order[: max(near, _MOST_ENTRIES * is_reciprocal(template))]
     first, second = first[order], second[order]
     currents, meters = template.protocol.currents[rows].T.copy(), template.meters[rows].T.copy()
-    changes = currents[first] * meters[second] + currents[second] * meters[first]
-    return np.hsplit(changes.T, [near])
+    changes = np.empty((len(order), len(rows)))
+    for change, one, other in zip(changes, first, second, strict=True):
+        np.add(currents[one] * meters[other], currents[other] * meters[one], out=change)
+    return np.vsplit(changes, [near])
 
 
 def of_length_one(columns: np.ndarray) -> np.ndarray:
@@ -62,10 +64,10 @@ def _damped_directions(basis: np.ndarray) -> np.ndarray:
     Eigenvectors give the fewest columns, and so the quickest frames, but take long for a large B.
     """
     if min(basis.shape) > _MOST_EIGENVECTORS:
-        from scipy.linalg import solve_triangular
+        from scipy.linalg.blas import dtrsm
 
         factor = np.linalg.cholesky(basis.T @ basis + np.eye(basis.shape[1]))
-        return solve_triangular(factor, basis.T, lower=True, check_finite=False).T
+        return dtrsm(1, factor.T, basis, side=1)
     tall = basis.shape[0] > basis.shape[1]
     squares, vectors = np.linalg.eigh(basis.T @ basis if tall else basis @ basis.T)
     squares, vectors = squares[squares > 0.01], vectors[:, squares > 0.01]
@@ -113,13 +115,20 @@ class ChangeModel:
 
     @cached_property
     def _basis(self) -> np.ndarray:
-        template, rows, weights = self._template, self.rows, (self._gains / self.scale)[:, None]
-        objects = of_length_one(weights * template.sensitivity(rows))
-        near, far = (weights * part for part in _impedance_changes(template, rows))
-        free = [near, np.c_[self.baseline, template.shifts[rows]] / self.scale[:, None]]
-        spread = BODY_OVER_NOISE * np.sqrt(len(rows) / objects.shape[1])
-        unbounded = [_FREE * of_length_one(columns) for columns in free]
-        return np.hstack([spread * objects, RECIPROCAL * of_length_one(far), *unbounded])
+        """The rows of Bᵀ. They are large, so are scaled in place."""
+        template, rows = self._template, self.rows
+        near, far = _impedance_changes(template, rows)
+        shifts = np.c_[self.baseline, template.shifts[rows]].T / self._gains
+        parts = template.sensitivity(rows).T, far, near, shifts
+        basis, edges = np.vstack(parts), np.cumsum([len(part) for part in parts])[:-1]
+        basis *= self._gains / self.scale
+        lengths = np.split(np.sqrt(np.vecdot(basis, basis)), edges)
+        scales = [(own > 1e-9 * own.max(initial=0)) / (own + 1e-300) for own in lengths]
+        spread = BODY_OVER_NOISE * np.sqrt(len(rows) / np.count_nonzero(scales[0]))
+        weights = spread, RECIPROCAL, _FREE, _FREE
+        scale = np.concatenate([weight * own for weight, own in zip(weights, scales, strict=True)])
+        basis *= scale[:, None]
+        return basis if scale.all() else basis[scale > 0]
 
     @cached_property
     def own_errors(self) -> np.ndarray:
@@ -133,7 +142,7 @@ class ChangeModel:
 
     def _residual(self, mask: bytes) -> Residual:
         known = np.frombuffer(mask, bool)
-        found = _damped_directions(self._basis[known])
+        found = _damped_directions((self._basis if known.all() else self._basis[:, known]).T)
         directions = np.zeros((len(known), found.shape[1]), np.float32)
         directions[known] = found
         return Residual(known, directions)

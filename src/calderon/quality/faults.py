@@ -112,6 +112,7 @@ class FaultFinder:
         self._faint[self._potentials] = thresholds.WILD
         self._lost_groups, self._scaled_groups = np.hsplit(self._groups, [len(self.losses)])
         self._gain_changes = lru_cache(64)(self._make_gain_changes)
+        self._means, self._least_sizes = lru_cache(4)(self._group_means), lru_cache(4)(self._sizes)
         self._single = lru_cache(None)(self._make_single)
 
     def _make_single(self, place: int) -> Fault:
@@ -125,6 +126,20 @@ class FaultFinder:
         lengths = np.square(changes).sum(0)
         return changes, lengths - np.square(changes.T @ residual.directions).sum(1), lengths
 
+    def _group_means(self, known: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The known values of each loss, how many they are, and the weights of their mean."""
+        groups = self._lost_groups * np.frombuffer(known, bool)[:, None].astype(float)
+        counts = groups.sum(0)
+        return groups, counts, groups / (counts + _TINY)
+
+    def _sizes(self, mask: bytes) -> np.ndarray:
+        """The square of the change that each fault makes at the least."""
+        known, relative = np.frombuffer(mask, bool), self._model.baseline / self._model.scale
+        return np.r_[
+            thresholds.LEAST_ERROR**2 * (known @ self._lost_groups),
+            thresholds.LEAST_GAIN_ERROR**2 * ((known * relative**2) @ self._scaled_groups),
+        ]
+
     def lifeless(self, values: np.ndarray, known: np.ndarray) -> np.ndarray:
         """The loss in each frame that is stuck at one size or holds nothing but weak noise, or -1.
 
@@ -133,9 +148,8 @@ class FaultFinder:
         electrodes in plastic changes most other values too. A stuck potential moves with the
         level of its injection, so it is known only by not following.
         """
-        model, groups = self._model, self._lost_groups * known[:, None].astype(float)
-        counts, frames = groups.sum(0), np.r_[values, [model.baseline]]
-        means = groups / (counts + _TINY)
+        model, (groups, counts, means) = self._model, self._means(known.tobytes())
+        frames = np.vstack([values, model.baseline])
         squares = np.square(frames) @ means
         spread = squares - np.square(np.abs(frames) @ means)
         spread = np.divide(spread, squares, out=np.zeros_like(spread), where=squares > 0)
@@ -160,12 +174,7 @@ class FaultFinder:
     def _may_be_faulty(self, changes: np.ndarray, known: np.ndarray) -> np.ndarray:
         """Which frames have changed by as much as the least fault would change them."""
         squares = np.square(changes / self._leeway)
-        relative = self._model.baseline / self._model.scale
-        sizes = np.r_[
-            thresholds.LEAST_ERROR**2 * (known @ self._lost_groups),
-            thresholds.LEAST_GAIN_ERROR**2 * ((known * relative**2) @ self._scaled_groups),
-        ]
-        grouped = (squares @ self._groups > sizes).any(1)
+        grouped = (squares @ self._groups > self._least_sizes(known.tobytes())).any(1)
         return grouped | (squares.max(1) > thresholds.LEAST_SPIKE**2)
 
     def _strongest(self, changes: np.ndarray, residual: Residual) -> np.ndarray:
@@ -252,8 +261,9 @@ class FaultFinder:
         known = np.isfinite(values)
         values = np.where(known, values, 0)
         # Groups that have dropped out whole are named, and are not taken for single values.
-        whole = dropouts @ self._lost_groups > 0
-        if whole.any():
+        whole = np.zeros((len(values), len(self.losses)), bool)
+        if dropouts.any():
+            whole = dropouts @ self._lost_groups > 0
             whole &= (known & (values != 0) & ~dropouts) @ self._lost_groups == 0
         for mask, frames in same_masks(np.hstack([whole, known & ~dropouts])):
             found = list(_without_covered(list(compress(self.losses, mask))))

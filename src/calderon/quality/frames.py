@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -109,22 +109,33 @@ class FrameCheck:
         wild = np.abs(frames) > self._ceiling * np.abs(sizes[:, None])
         return wild | ((frames == 0) & self._never_zero)
 
-    def _has_slipped(
-        self, frames: np.ndarray, signs: np.ndarray, shifts: tuple[int, ...]
-    ) -> np.ndarray:
-        """Whether moving the file's values, from some place on, undoes most of their change."""
-        order = np.argsort(self._convention.take, kind="stable")
-        frames, baseline = frames[:, order] * signs[:, None], self._baseline[order]
-        if self._convention.magnitudes:
-            frames, baseline = np.abs(frames), np.abs(baseline)
-        frames, baseline = (np.arcsinh(side / typical_size(side)) for side in (frames, baseline))
-        errors = np.fmax(np.square(frames - baseline), 0)
-        saved = np.zeros(len(frames))
-        for shift in shifts:
-            moved = np.fmax(np.square(frames - np.roll(baseline, shift)), 0)
-            saved = np.maximum(saved, np.cumsum((errors - moved)[:, ::-1], 1).max(1))
-        least = len(baseline) * (self._leeway * thresholds.LEAST_ERROR / 2) ** 2
-        return (saved > np.maximum(thresholds.SLIPPED * errors.sum(1), least)) & (len(order) > 30)
+    def _compressed(self, frames: np.ndarray) -> np.ndarray:
+        """In the file's order, and at about their logarithms."""
+        frames = np.abs(frames) if self._convention.magnitudes else frames
+        return np.arcsinh(frames[..., self._file_order] / typical_size(frames))
+
+    @cached_property
+    def _file_order(self) -> np.ndarray:
+        return np.argsort(self._convention.take, kind="stable")
+
+    @cached_property
+    def _moved_baselines(self) -> np.ndarray:
+        """The baseline as it is; slipped by a few values; and by an injection either way."""
+        baseline = self._compressed(self._baseline)
+        row = len(baseline) // self._template.injections.shape[1]
+        return np.array([np.roll(baseline, shift) for shift in (0, *_SLIPS, -row, row)])
+
+    def _slips(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Whether moving the file's values, from some place on, undoes most of their change.
+
+        The first is for a move by a few values, and the second for one by a whole injection.
+        """
+        count = frames.shape[1]
+        errors = np.fmax(np.square(self._compressed(frames) - self._moved_baselines[:, None]), 0)
+        saved = np.cumsum((errors[0] - errors[1:])[..., ::-1], 2).max(2)
+        least = count * (self._leeway * thresholds.LEAST_ERROR / 2) ** 2
+        slipped = (saved > np.maximum(thresholds.SLIPPED * errors[0].sum(1), least)) & (count > 30)
+        return slipped[: len(_SLIPS)].any(0), slipped[len(_SLIPS) :].any(0)
 
     def _is_unlike(self, frames: np.ndarray) -> np.ndarray:
         """Whether frames have a change that no body makes, and that is not the device's noise."""
@@ -205,11 +216,10 @@ class FrameCheck:
             left = self.sound(frames[large], found[large])
             cases[large[self._is_unlike(left)]] = self._unlike
             cases[large[self._is_offset(frames[large])]] = self._offset
-            slipped = partial(self._has_slipped, frames[large], np.sign(sizes[large]))
-            cases[large[slipped(_SLIPS)]] = self._slipped
+            slipped, turned = self._slips(frames[large] * np.sign(sizes[large, None]))
+            cases[large[slipped]] = self._slipped
             # A slip by a whole injection turns the image, as an object in a tank may do too.
-            row = len(self._baseline) // self._template.injections.shape[1]
-            if (turned := slipped((-row, row))).any() and self.is_chest:
+            if turned.any() and self.is_chest:
                 cases[large[turned]] = self._slipped
         return found
 

@@ -8,7 +8,6 @@ the same for all values, and are fitted to one frame. The gains g then follow fr
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import lru_cache
-from itertools import product
 from operator import itemgetter
 
 import numpy as np
@@ -23,58 +22,74 @@ _LEAKS = np.r_[0, np.outer(np.arange(thresholds.LEAST_LEAK, 1, 0.02), [1, -1]).r
 _GROUNDS = 0, -0.5, 0.5, -1, 1, -1.5, 1.5, -2, 2, -3, 3  # In units of the source's potential.
 
 
-def _fitted(values: np.ndarray, models: np.ndarray, *, offset: bool) -> tuple[np.ndarray, ...]:
-    """Fit a × model, plus d if there is an `offset`, for each row of `models`.
+def _fits(values: np.ndarray, models: np.ndarray) -> Iterator[tuple[np.ndarray, ...]]:
+    """Fit a × model for each row of `models`, and then a × model + d.
 
-    Returns:
+    Yields:
         The mean squared misfits, a and d. Each value is weighted by about 1 over its square, so
         that no wild one counts for much.
     """
     weights = 1 / (np.abs(values) + typical_size(values)) ** 2
     weights /= weights.sum()
-    mean, means = (offset * (side @ weights) for side in (values, models))
-    covariances = models @ (weights * values) - means * mean
-    scales = covariances / (np.square(models) @ weights - 0.999 * means**2)
-    misfits = np.square(values) @ weights - mean**2 - scales * covariances
-    return misfits, scales, mean - scales * means
+    products, squares = models @ (weights * values), np.square(models) @ weights
+    for mean, means in (0, 0), (values @ weights, models @ weights):
+        covariances = products - means * mean
+        scales = covariances / (squares - 0.999 * means**2)
+        misfits = np.square(values) @ weights - mean**2 - scales * covariances
+        yield misfits, scales, mean - scales * means
+
+
+def _kinds(
+    template: Template, values: np.ndarray, rows: np.ndarray
+) -> Iterator[tuple[bool, bool, np.ndarray, np.ndarray, np.ndarray]]:
+    """Whether meters give magnitudes and are rectified; some leaks and levels; and their frames."""
+    currents, true = template.protocol.currents, template.model[rows]
+    common = template.read_by(template.common_mode)[rows]
+    # With signs, a level is an offset.
+    yield False, False, _LEAKS, 0 * _LEAKS, true + np.outer(_LEAKS, common)
+    if max((values > 0).mean(), (values < 0).mean()) > 0.9:
+        source = np.abs(template.read_by(currents.clip(0) / currents.max())).mean()
+        leaks, grounds = (grid.ravel() for grid in np.meshgrid(_LEAKS, _GROUNDS))
+        levels = leaks * grounds * source
+        for rectified, own in (False, true), (True, np.abs(true)):
+            models = np.c_[leaks, levels, np.ones_like(leaks)] @ [common, np.ones_like(own), own]
+            yield True, rectified, leaks, levels, np.abs(models, out=models)
 
 
 def _candidates(
     convention: Convention, values: np.ndarray, rows: np.ndarray, *, offset: bool
 ) -> Iterator[tuple[float, Convention]]:
     """The best leak and level for each kind of meter, with what it costs."""
-    template, currents = convention.template, convention.template.protocol.currents
-    source = np.abs(template.read_by(currents.clip(0) / currents.max())).mean()
-    leaks, grounds = (grid.ravel() for grid in np.meshgrid(_LEAKS, _GROUNDS))
-    levels = leaks * grounds * source
-    leaked = leaks[:, None] * template.read_by(template.common_mode)[rows] + levels[:, None]
-    true, kinds = template.model[rows], [(False, False)]
-    if max((values > 0).mean(), (values < 0).mean()) > 0.9:
-        kinds += [(True, False), (True, True)]
-    for (magnitudes, rectified), shifted in product(kinds, (False, True)[: 1 + offset]):
-        models = (np.abs(true) if rectified else true) + leaked
-        models = np.abs(models) if magnitudes else models
-        misfits, scales, offsets = _fitted(values, models, offset=shifted)
-        # Each further unknown must earn its place.
-        costs = misfits + (thresholds.HARDWARE_FLOOR * typical_size(values)) ** 2
-        costs *= thresholds.LEAK_LEAD ** (1.0 * (leaks != 0) + (levels != 0) + 0.01 * magnitudes)
-        costs *= thresholds.OFFSET_LEAD**shifted
-        # With signs, a level is an offset. Without, the scale has the sign of the values.
-        costs[scales * np.median(values) <= 0 if magnitudes else levels != 0] = np.inf
-        # A solid body's far values fall short as if by a negative offset, but keep their sign.
-        kept_signs = (np.sign(scales[:, None] * models) == np.sign(values)).mean(1) > 0.9
-        costs[(offsets * scales * models.mean(1) < 0) & kept_signs] = np.inf
-        at = costs.argmin()
-        leak = Leak(leaks[at], levels[at], rectified, floating=bool(levels[at] or offsets[at]))
-        found = replace(
-            convention,
-            template=replace(template, leak=leak if leak.share else None),
-            magnitudes=magnitudes,
-            sign=float(np.sign(scales[at])),
-            offset=float(offsets[at]),
-            rarity=thresholds.COMMON * convention.rarity,
-        )
-        yield costs[at], found
+    template = convention.template
+    for magnitudes, rectified, leaks, levels, models in _kinds(template, values, rows):
+        for shifted, (misfits, scales, offsets) in zip(
+            (False, True)[: 1 + offset], _fits(values, models), strict=False
+        ):
+            # Each further unknown must earn its place.
+            costs = misfits + (thresholds.HARDWARE_FLOOR * typical_size(values)) ** 2
+            costs *= thresholds.LEAK_LEAD ** (
+                1.0 * (leaks != 0) + (levels != 0) + 0.01 * magnitudes
+            )
+            costs *= thresholds.OFFSET_LEAD**shifted
+            if magnitudes:  # The scale then has the sign of the values.
+                costs[scales * np.median(values) <= 0] = np.inf
+            # A solid body's far values fall short as if by a negative offset, but keep their sign.
+            if shifted and (short := offsets * scales * models.mean(1) < 0).any():
+                signs = np.ones_like(values) if magnitudes else np.sign(models)
+                alike, opposite = ((signs == side * np.sign(values)).mean(-1) for side in (1, -1))
+                kept_signs = np.where(scales > 0, alike, opposite)
+                costs[short & (kept_signs > 0.9)] = np.inf
+            at = costs.argmin()
+            leak = Leak(leaks[at], levels[at], rectified, floating=bool(levels[at] or offsets[at]))
+            found = replace(
+                convention,
+                template=replace(template, leak=leak if leak.share else None),
+                magnitudes=magnitudes,
+                sign=float(np.sign(scales[at])),
+                offset=float(offsets[at]),
+                rarity=thresholds.COMMON * convention.rarity,
+            )
+            yield costs[at], found
 
 
 def fit_hardware(convention: Convention, frame: np.ndarray, *, offset: bool) -> Convention | None:

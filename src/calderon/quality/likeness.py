@@ -6,8 +6,9 @@ values are compressed to about their logarithms, and then correlated.
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations
+from operator import iadd
 
 import numpy as np
 
@@ -120,7 +121,7 @@ class Template:
         """How these values change with a small object at each of many places: (rows, places)."""
         currents, meters = self.protocol.currents[rows], self.meters[rows]
         fields = homogeneous_body(self.instrument)[1]
-        return np.sum([(currents @ field) * (meters @ field) for field in fields], axis=0)
+        return reduce(iadd, ((field.T @ currents.T) * (field.T @ meters.T) for field in fields)).T
 
     @cached_property
     def injections(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """An instrument's frames on a mesh, as a problem for the classical methods."""
 
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from itertools import pairwise
 
 import numpy as np
@@ -13,11 +13,13 @@ from calderon.geometry.mesh import ElectrodeMesh
 from calderon.inverse.channels import CONTACT_RANGE, Channels, check_resistance, fit_channels
 from calderon.inverse.classical.lattice import Lattice
 from calderon.inverse.classical.pairs import independent_pairs
+from calderon.inverse.classical.priors import Matern
 from calderon.inverse.classical.problem import Jacobian, Levelled, Problem, ReferenceBody
 from calderon.inverse.classical.whitening import Errors, Nuisance
 from calderon.inverse.misfit import ELECTRODE_TOLERANCE
 from calderon.quality.values import LEAST_VALUES, TooFewValuesError, trusted_values
 
+_LEADING = 400  # Directions of the body that a large protocol is reduced to.
 _MODEL_ERROR = 0.015  # The share of the signal that is never trusted.
 _DISTORTED = 0.8  # A further share, for each unit of `Channels.distortion`.
 _MISSHAPEN = 30  # How many times more a chest is smoothed, at a distortion of 1.
@@ -129,7 +131,17 @@ class ElectrodeProblem(Problem):
             coupling=self._pairs.coupling,
             model_error=float(np.hypot(_MODEL_ERROR, _DISTORTED * errors.distortion)),
             tolerance=ELECTRODE_TOLERANCE,
+            leading=cache(partial(self._leading, at)),
         )
+
+    def _leading(self, at: BodyLinearization) -> np.ndarray:
+        """The pairs' slopes along the main directions of a smooth prior, and the background's."""
+        slopes = at.jacobian(self.lattice.to_cells.multiply(self.body[:, None]).tocsr())[0]
+        slopes = Matern(self.lattice).modes(slopes.astype(np.float32))
+        sizes = np.sqrt(self.errors.weights**2 @ self.errors.expansion**2)
+        weighted = slopes * sizes[:, None].astype(np.float32)
+        directions = np.linalg.eigh(weighted.T @ weighted)[1][:, -_LEADING:]
+        return np.c_[slopes @ directions, self.errors.homogeneous]
 
     def _contact_effects(self, protocol: Protocol, at: BodyLinearization) -> np.ndarray:
         """For contacts in radii. At a point electrode they stand for the mesh's error there."""
@@ -170,8 +182,8 @@ class ElectrodeProblem(Problem):
         self, protocol: Protocol, at: BodyLinearization, errors: Channels
     ) -> list[Nuisance]:
         kept, pairs = self._pairs.kept, self._pairs.protocol
-        moves = pairs.voltages(movement_effects(self._model.mesh, at.potentials[0]))
-        moves = self._pairs.expansion @ moves.mT
+        of_pairs = pairs.voltages(movement_effects(self._model.mesh, at.potentials[0]))
+        moves = [self._pairs.expansion @ move.T for move in of_pairs]
         nuisances = [
             Nuisance(self._contact_effects(protocol, at), CONTACT_RANGE[1], free=True),
             Nuisance(np.hstack(moves[:-1]), _MOST_MOVEMENT * self.lattice.radius),

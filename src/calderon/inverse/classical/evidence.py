@@ -153,5 +153,8 @@ class Evidence:
             residual = whitening.power(unexplained @ self.scatter())
         noise = np.where(noise[0] > whitening.least_noise, noise[0], np.fmin(self.white, residual))
         tolerance = np.hypot(whitening.errors.tolerance, whitening.errors.model_error)
-        departure = whitening.power(departures[0])
+        residual, departure = (  # The coordinates that were not kept hold noise alone.
+            whitening.share * power + (1 - whitening.share) * noise
+            for power in (residual, whitening.power(departures[0]))
+        )
         return misfit(residual, departure, noise + whitening.least_noise, tolerance), noise

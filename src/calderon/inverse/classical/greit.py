@@ -18,6 +18,7 @@ from calderon.inverse.calibration import Calibrated
 from calderon.inverse.classical.greit_matrix import GreitMatrix
 from calderon.inverse.classical.pairs import independent_pairs
 from calderon.inverse.classical.reconstructor import MeshReconstructor
+from calderon.inverse.classical.spans import dense
 from calderon.inverse.grid import Grid
 from calderon.inverse.methods import Greit
 from calderon.quality.values import LEAST_VALUES, TooFewValuesError
@@ -49,7 +50,7 @@ class GreitReconstructor(MeshReconstructor):
             self.notes = ("GREIT was trained on a solid body, as high as it is wide.",)
         else:
             self._slopes = problem.at(np.zeros(len(problem.body)))[1]()
-            self._expansion = errors.weights[:, None] * errors.expansion
+            self._expansion = errors.weights[:, None] * dense(errors.expansion)
             self._even = self._slopes.sum(1)
         self._on_a_solid, self.takes_phase = bool(solid), np.iscomplexobj(calibrated.phasors[0][:1])
         live = np.isfinite(self._changes(calibrated.probes)[0]).any(0)
@@ -69,7 +70,7 @@ class GreitReconstructor(MeshReconstructor):
             return None
 
         def departure(model: np.ndarray) -> float:
-            sizes = _floored(reference[pairs.kept][used]), _floored(pairs.expansion[used] @ model)
+            sizes = _floored(reference[pairs.kept][used]), _floored((pairs.expansion @ model)[used])
             ratios = np.log(sizes[0] / sizes[1])
             return float(np.median(np.abs(ratios - np.median(ratios))))
 
@@ -89,7 +90,7 @@ class GreitReconstructor(MeshReconstructor):
         self._slopes = -(lattice.to_cells.T @ (slopes * sizes[:, None])).T
         self._even = -pairs.protocol.voltages(impedance)
         used = ~protocol.on_driven[pairs.kept]
-        self._used, expansion = pairs.kept[used], pairs.expansion[used]
+        self._used, expansion = pairs.kept[used], dense(pairs.expansion)[used]
         values = -expansion @ self._even
         self._signs = np.where(values < 0, -1, 1)
         self._expansion = expansion / (self._signs * _floored(values))[:, None]

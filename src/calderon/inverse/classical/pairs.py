@@ -2,13 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 
 from calderon.geometry.instrument import Protocol
 
 MOST_PAIRS = 2100
 """Enough for 64 electrodes. Of more, this many are used, spread evenly over the protocol."""
+MANY_PAIRS = 1000
+"""Beyond this, from about 48 electrodes on, matrices are sparse where they can be."""
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -23,12 +27,14 @@ class Pairs:
 
     protocol: Protocol
     kept: np.ndarray
-    expansion: np.ndarray
+    expansion: Any
 
     @cached_property
-    def coupling(self) -> np.ndarray:
+    def coupling(self) -> Any:
         """The pairs' covariance when the impedance matrix has white, reciprocal errors."""
         currents, meters = self.protocol.currents, self.protocol.meters
+        if self.protocol.size > MANY_PAIRS and np.count_nonzero(currents) <= 2 * len(currents):
+            currents, meters = sparse.csr_array(currents), sparse.csr_array(meters)
         mixed = currents @ meters.T
         return (currents @ currents.T) * (meters @ meters.T) + mixed * mixed.T
 
@@ -67,13 +73,14 @@ def independent_pairs(protocol: Protocol) -> Pairs:
             expansion=c[:, first] * m[:, second] + (first != second) * c[:, second] * m[:, first],
         )
     chosen = np.sort(np.random.default_rng(0).permutation(len(keys))[:MOST_PAIRS])
-    kept = np.flatnonzero(np.isin(pair, chosen))
-    first, second = np.divmod(keys[chosen], len(patterns))
-    expansion = np.zeros((len(kept), len(chosen)))
-    columns = np.searchsorted(chosen, pair[kept])
-    expansion[np.arange(len(kept)), columns] = (factors[drive] * factors[meter])[kept]
+    kept, (first, second) = (
+        np.flatnonzero(np.isin(pair, chosen)),
+        np.divmod(keys[chosen], len(patterns)),
+    )
+    places = np.arange(len(kept)), np.searchsorted(chosen, pair[kept])
+    expansion = sparse.csr_array(((factors[drive] * factors[meter])[kept], places))
     return Pairs(
         protocol=Protocol(currents=patterns[first], meters=patterns[second]),
         kept=kept,
-        expansion=expansion,
+        expansion=expansion if len(chosen) > MANY_PAIRS else expansion.toarray(),
     )

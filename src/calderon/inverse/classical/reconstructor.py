@@ -27,6 +27,7 @@ from calderon.inverse.grid import Grid
 from calderon.inverse.methods import Classical, GaussNewton, Learned, TotalVariation
 from calderon.inverse.reconstructor import Reconstructor, prepared
 from calderon.runtime.errors import InputError
+from calderon.runtime.progress import silent
 from calderon.simulation.conductivities import given_images
 
 FEW_FRAMES = 16
@@ -152,6 +153,7 @@ class ClassicalReconstructor(MeshReconstructor):
             prior=Matern(lattice),
             variation=Variation(lattice) if isinstance(method, TotalVariation) else None,
             regularisation=method.regularisation,
+            progress=calibrated.progress if count == 1 and not calibrated.open_ended else silent,
         )
         probes = spaced(calibrated.phasors[0], FEW_FRAMES)
         self._probes = self._problem.strongest_group(probes, screened=self._screens)

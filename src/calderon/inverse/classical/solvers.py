@@ -11,6 +11,7 @@ from calderon.inverse.classical.priors import Matern
 from calderon.inverse.classical.problem import Problem
 from calderon.inverse.classical.variation import System, Variation
 from calderon.inverse.classical.whitening import Whitening
+from calderon.runtime.progress import Progress, silent
 
 MOST_STEPS = 20
 _FIRST_ROUNDS = 4  # Of fitting the variances, before the first step.
@@ -33,12 +34,14 @@ class Objective:
     Attributes:
         variation: For total variation, which starts from the estimate under `prior`.
         regularisation: A factor on the weight of the penalty that the data suggests.
+        progress: Told of each step. Their number is not known, so each counts for less.
     """
 
     problem: Problem
     prior: Matern
     variation: Variation | None = None
     regularisation: float = 1.0
+    progress: Progress = silent
 
     def evidence(
         self, whitening: Whitening, departures: np.ndarray, noise: np.ndarray
@@ -67,7 +70,8 @@ class Objective:
     def floor(self, evidence: Evidence, residuals: np.ndarray) -> float:
         """The variance of model error, while `residuals` are left to explain."""
         unsettled = _UNSETTLED**2 * float(evidence.whitening.power(residuals).sum(0).mean())
-        return max(self.problem.errors.model_error**2 * evidence.signal, unsettled)
+        floor = max(self.problem.errors.model_error**2 * evidence.signal, unsettled)
+        return floor * evidence.whitening.share
 
 
 class Linearization:
@@ -170,7 +174,9 @@ class LinearSolver:
         self._evidence = objective.evidence(whitening, departures, noise)
         for evidence, part in zip(self._evidence, departures, strict=True):
             floor = objective.floor(evidence, departures)
-            evidence.fit(at.signals, part, floor, _FIRST_ROUNDS, least=_KEEN * recording)
+            evidence.fit(
+                at.signals, part, floor, _FIRST_ROUNDS, least=_KEEN * recording / whitening.share
+            )
         if variation := objective.variation:
             examples = [departures[0], at.draw(self._evidence[0])][: 1 + recording]
             smooth = max(
@@ -234,6 +240,7 @@ class Iteration:
         """The data of the linearised problem."""
         self._at = Linearization(self._objective, self._whitening, self._jacobian())
         self._steps += 1
+        self._objective.progress("imaging", 1 - 0.75**self._steps)
         return self._data - self._simulated + self._at.change(self._fields)
 
     def _squares(self, residuals: np.ndarray) -> float:

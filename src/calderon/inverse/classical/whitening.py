@@ -1,14 +1,17 @@
 """From a frame's values to the fewest coordinates that hold all it says, with equal noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-from scipy.linalg import cho_solve, lapack, solve_triangular
+from scipy import sparse
 
+from calderon.inverse.classical.pairs import MANY_PAIRS
+from calderon.inverse.classical.spans import Span, SparseSpan, dense
 from calderon.quality.values import LEAST_VALUES, TooFewValuesError
 
-_DEPENDENT = 1e-7  # A column with less of its square left is a combination of the others.
-_LEAST_NOISE = 1e-5  # Over the size of the homogeneous frame.
+_LEAST_NOISE = 1e-5
 _MOST_OUTLIERS = 6
 
 
@@ -36,50 +39,60 @@ class Errors:
     """How a measurement's values come about and go wrong.
 
     Attributes:
-        expansion: Pairs → values, shape (values, pairs).
+        expansion: Pairs → values, shape (values, pairs). It and `coupling` may be sparse.
         homogeneous: The pairs of the body of conductivity 1.
         weights: What makes the values' noise alike.
         coupling: The covariance of the pairs when the impedance matrix has white errors.
         model_error: The share of the signal that is not trusted, however quiet the device.
         tolerance: The share that a misfit counts as noise, beside that.
+        leading: Gives the directions (pairs, count) in which bodies move the pairs most.
     """
 
-    expansion: np.ndarray
+    expansion: Any
     homogeneous: np.ndarray
     weights: np.ndarray
     nuisances: list[Nuisance]
-    coupling: np.ndarray
+    coupling: Any
     model_error: float
     tolerance: float
+    leading: Callable[[], np.ndarray] | None = None
 
 
 class Whitening:
     """Orthonormal coordinates of what bodies and nuisances can do to the `live` weighted values.
 
-    What lies outside them breaks reciprocity or superposition, and so measures the noise.
+    What lies outside them breaks reciprocity or superposition, and so measures the noise. Work
+    grows as the cube of their number, so of very many only those are kept that the nuisances and
+    the `leading` bodies move.
 
     Attributes:
         pairs: Pairs → coordinates, shape (size, pairs).
         nuisances: Their directions side by side; `groups` says whose each column is.
         coupling: The covariance of model error, with a mean variance of 1.
+        share: The part of all coordinates that is kept.
     """
 
     def __init__(self, errors: Errors, live: np.ndarray) -> None:
         if live.sum() < LEAST_VALUES:
             raise TooFewValuesError
         self.errors, self._live, self._weights = errors, live, errors.weights[live]
-        blocks = [errors.expansion, *(nuisance.directions for nuisance in errors.nuisances)]
-        columns = np.hstack([block[live] for block in blocks]) * self._weights[:, None]
-        count, gram = len(errors.homogeneous), columns.T @ columns
-        lengths = np.sqrt(gram.diagonal()) + 1e-300
-        upper, order, self.size, _ = lapack.dpstrf(gram / lengths / lengths[:, None], _DEPENDENT)
-        upper, order = np.triu(upper[: self.size]), order - 1
-        self._columns = (columns / lengths).take(order[: self.size], 1)
-        self._upper = np.asfortranarray(upper[:, : self.size])
-        self.pairs, self.nuisances = np.hsplit(upper.take(np.argsort(order), 1) * lengths, [count])
-        widths = [block.shape[1] for block in blocks[1:]]
+        count, weights = len(errors.homogeneous), self._weights[:, None]
+        pairs = errors.expansion[np.flatnonzero(live)] * weights
+        others = np.hstack([nuisance.directions[live] for nuisance in errors.nuisances]) * weights
+        self._span = span = (
+            SparseSpan(pairs.tocsr(), others)
+            if sparse.issparse(pairs)
+            else Span(np.c_[pairs, others])
+        )
+        self.spare, self._kept = int(live.sum()) - span.size, None
+        self.pairs, self.nuisances = span.columns[:, :count], dense(span.columns[:, count:])
+        if count > MANY_PAIRS and errors.leading:
+            spread = (pairs.T @ pairs * errors.coupling).sum() / span.size
+            self._kept = Span(np.c_[self.pairs @ errors.leading(), self.nuisances]).basis()
+            self.pairs, self.nuisances = self._kept @ self.pairs, self._kept @ self.nuisances
+        self.size, self.share = len(self.pairs), len(self.pairs) / span.size
+        widths = [nuisance.directions.shape[1] for nuisance in errors.nuisances]
         self.groups = np.repeat(np.arange(len(widths)), widths)
-        self.spare = int(live.sum()) - self.size
 
         self._homogeneous = (errors.expansion @ errors.homogeneous)[live]
         self.background = self.pairs @ errors.homogeneous
@@ -90,7 +103,7 @@ class Whitening:
         if self.size - self._free.shape[1] < LEAST_VALUES:
             raise TooFewValuesError
         coupling = self.pairs @ errors.coupling @ self.pairs.T
-        self.coupling = coupling * (self.size / coupling.trace())
+        self.coupling = coupling / (coupling.trace() / self.size if self._kept is None else spread)
         self.least_noise = _LEAST_NOISE**2 * float(np.square(self.background).mean())
 
     def departures(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -101,23 +114,19 @@ class Whitening:
             values repeat others.
         """
         weighted = parts((values.compress(self._live, 1) - self._homogeneous) * self._weights)
-        projected = (weighted @ self._columns).reshape(-1, self.size).T
-        coordinates = solve_triangular(self._upper, projected, trans=1, check_finite=False).T
+        coordinates = self._span(weighted.reshape(-1, weighted.shape[2]))
         coordinates = coordinates.reshape(*weighted.shape[:2], -1)
         left = np.square(weighted).sum(2) - np.square(coordinates).sum(2)
+        coordinates = coordinates if self._kept is None else coordinates @ self._kept.T
         return coordinates, np.maximum(left, 0) / self.spare if self.spare >= 8 else 0 * left
-
-    def _remainder(self, weighted: np.ndarray) -> np.ndarray:
-        solved = cho_solve((self._upper, False), weighted @ self._columns, check_finite=False)
-        return weighted - self._columns @ solved
 
     def outliers(self, frame: np.ndarray) -> np.ndarray:
         """The few values that break reciprocity far more than all the others do together."""
         found: list[int] = []
-        left = self._remainder((frame.real[self._live] - self._homogeneous) * self._weights)
+        left = self._span.remainder((frame.real[self._live] - self._homogeneous) * self._weights)
         while len(found) < _MOST_OUTLIERS and self.spare > 50:
             worst = np.abs(left).argmax()
-            trace = self._remainder(np.eye(1, len(left), worst)[0])
+            trace = self._span.remainder(np.eye(1, len(left), worst)[0])
             share = left[worst] ** 2 / trace[worst] if trace[worst] > 1e-6 else 0
             if share <= max(0.2, 40 / self.spare) * (left @ left + self.spare * self.least_noise):
                 break

@@ -22,6 +22,7 @@ RING_MODELS = "ktc2023", "tank"  # The more particular first.
 POLAR_RING_MODELS = "ring16", "ring32"
 BODY_MODELS = ("thorax",)
 NAMES = NTD_MODELS + RING_MODELS + POLAR_RING_MODELS + BODY_MODELS + ("chest", "ball")
+_MOST_ELECTRODES = 32  # Of any of those. Asking them would load PyTorch.
 _SAME = {"chest16": "chest", "chest32": "chest"}
 
 
@@ -65,7 +66,8 @@ def load_model(model: Model | PathLike | Callable[..., Any], network: Any = None
 
 def model_for(instrument: Instrument) -> Model:
     """The shipped model that serves an instrument: its own or else the general one."""
-    for model in map(_shipped, BODY_MODELS * bool(instrument.body) + RING_MODELS):
+    names = BODY_MODELS * bool(instrument.body) + RING_MODELS
+    for model in map(_shipped, names if instrument.electrodes.count <= _MOST_ELECTRODES else ()):
         if model.rings.include(instrument):
             return model
     what = f"a ring of {instrument.electrodes.count} electrodes"
