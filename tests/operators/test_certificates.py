@@ -136,3 +136,16 @@ def test_a_residual_neural_operator_contains_the_finite_rank_blocks():
     g.linears[0].kernel[0, ::3], g.linears[1].kernel[0, :, ::3] = into, out
     x = torch.randn(2, 1, 16)
     torch.testing.assert_close(g(x), space.decode((space.encode(x) @ into.T).tanh() @ out.T, (16,)))
+
+
+def test_a_certificate_of_many_modes_is_that_of_all_of_them_at_once(monkeypatch):
+    def certificate():
+        torch.manual_seed(0)
+        return ops.ResidualOperator(3, (6, 6), 2, hidden_channels=6).certificate
+
+    by_few = certificate()
+    monkeypatch.setattr("calderon.operators.tightening._FEW_BLOCKS", 1000)
+    by_all = certificate()
+
+    assert by_few.monotone > 0.3
+    assert vars(by_few) == pytest.approx(vars(by_all), rel=0.02)

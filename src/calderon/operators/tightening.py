@@ -8,8 +8,9 @@ neuron's (input difference)² − (output difference)² a non-negative quadratic
     Q − Σ λᵢ (form of neuron i) − t (form ‖input difference‖²)
 
 is positive definite for some λ > 0, then Q(e) ≥ t ‖input difference‖² for every pair of inputs
-(the S-procedure, as in LipSDP of Fazlyab et al., 2019). A barrier method raises t. Each of its
-iterates has passed a Cholesky factorisation, so stopping early loses sharpness, never truth.
+(the S-procedure, as in LipSDP of Fazlyab et al., 2019). A primal-dual interior-point method
+raises t, along the direction of Helmberg, Kojima and Monteiro. Each of its iterates has
+passed a Cholesky factorisation, so stopping early loses sharpness, never truth.
 """
 
 import math
@@ -24,7 +25,10 @@ from calderon.operators.invertible import Invertible
 from calderon.operators.weights import Memo
 
 _MAX_WORK = 1024**3  # Blocks × neurons³, beyond which a composition is bounded in parts.
-_MAX_STEPS = 400
+_MAX_STEPS = 200
+_FEW_BLOCKS = 16
+_CENTRING = 0.3  # The least share of the gap that a step aims to leave.
+_SHORT = 0.8  # A step goes at most this far towards a singular matrix.
 _GAP = 0.02  # The search stops once a bound is within this share of the best; by judgement.
 
 
@@ -95,66 +99,119 @@ def _as_a_whole(layers: Sequence[Skip], widths: list[int]) -> Certificate:
 
 
 def _proven_lower_bound(form: Tensor, feeds: Tensor, depth: Tensor) -> float:
-    """A proven t with form(e) ≥ t ‖input difference‖², within a few percent of the best."""
-    blocks, side, _ = form.shape
+    """A proven t with form(e) ≥ t ‖input difference‖², within a few percent of the best.
 
-    def factor(point: Tensor) -> Tensor | None:
-        multipliers, t = point[:-1], point[-1:]
-        if not (multipliers > 0).all():
-            return None
-        matrix = form - (feeds * multipliers) @ feeds.mT
-        _diagonal(matrix).add_(torch.cat([-t.expand(side - len(depth)), multipliers]))
-        root, failed = torch.linalg.cholesky_ex(matrix)
-        return None if failed.any() else root
+    Few blocks set the bound. So it is found for some, and those that it fails on are added.
+    """
+    chosen = torch.arange(len(form))[:_FEW_BLOCKS]
+    while (point := _best_point(form[chosen], feeds[chosen], depth)) is not None:
+        if len(chosen) == len(form):
+            return float(point[-1])
+        point[-1] -= _GAP / 10 * point[-1].abs()
+        slack = form + _Program(feeds).matrix(point)
+        failed = torch.linalg.cholesky_ex(slack)[1] > 0
+        failed[chosen] = False
+        if not failed.any():
+            return float(point[-1])
+        worst = torch.linalg.eigvalsh(slack[failed])[:, 0].argsort()[: _FEW_BLOCKS // 2]
+        chosen = torch.cat([chosen, failed.nonzero()[worst, 0]])
+    return -math.inf
 
-    def barrier(point: Tensor, root: Tensor, weight: float) -> float:
-        return float(weight * point[-1] + 2 * _diagonal(root).log().sum() + point[:-1].log().sum())
 
+def _best_point(form: Tensor, feeds: Tensor, depth: Tensor) -> Tensor | None:
+    """The multipliers λ and last the t that they prove; None if none are found."""
+    program = _Program(feeds)
     # Multipliers that grow fast enough towards the input always dominate what follows them.
     for growth in (1.5**power for power in range(1, 60)):
         point = torch.cat([growth**depth, -(growth ** (depth[:1] + 1))])
-        if (root := factor(point)) is not None:
+        if (root := _factor(slack := form + program.matrix(point))) is not None:
             break
     else:
-        return -math.inf
-    # The barrier's optimum is within order / weight of the best.
-    order = blocks * side + len(depth)
-    weight = order / float(-point[-1])
+        return None
+    goal, order = (torch.arange(len(point)) == len(depth)).double(), form[..., 0].numel()
+    order += len(depth)
+    target, centring, infeasible = float(-point[-1]) / order, _CENTRING, 1.0
+    # The duals of the matrices, and those of λ > 0.
+    dual, signs = target * torch.cholesky_inverse(root), target / point[:-1]
     for _ in range(_MAX_STEPS):
-        gradient, hessian = _derivatives(torch.cholesky_inverse(root), feeds, point[:-1], weight)
-        step = torch.linalg.solve_ex(hessian, gradient)[0]
-        gain, level = float(gradient @ step), barrier(point, root, weight)
-        for length in (0.5**power for power in range(30)):
-            trial = point + length * step
-            new = factor(trial)
-            if new is not None and barrier(trial, new, weight) >= level + length * gain / 10:
-                point, root = trial, new
-                break
-        else:
+        multipliers, inverse = point[:-1], torch.cholesky_inverse(root)
+        gap = float((dual * slack).sum() + signs @ multipliers)
+        if gap < _GAP * max(abs(float(point[-1])), 1e-4) and infeasible < _GAP:
             break
-        if gain < 1:  # Only this close to the barrier's optimum does `order / weight` hold.
-            if order / weight < _GAP * max(abs(float(point[-1])), 1e-4):
-                break
-            weight *= 4
-    return float(point[-1])
+        target = centring * gap / order
+        schur, gradient = program.schur(dual, inverse), goal + target * program.traces(inverse)
+        _diagonal(schur)[:-1] += signs / multipliers
+        gradient[:-1] += target / multipliers
+        step = torch.linalg.solve_ex(schur, gradient)[0]
+        sign_step = (target - signs * step[:-1]) / multipliers - signs
+        change = program.matrix(step)
+        pull = dual @ change @ inverse
+        dual_step = target * inverse - dual - (pull + pull.mT) / 2
+        along = min(_longest(slack, change), _positive(multipliers, step[:-1]))
+        dual_along = min(_longest(dual, dual_step), _positive(signs, sign_step))
+        trial = point + along * step
+        if not along or (root := _factor(slack := form + program.matrix(trial))) is None:
+            break
+        point, dual, signs = trial, dual + dual_along * dual_step, signs + dual_along * sign_step
+        infeasible *= 1 - dual_along
+        centring = max(_CENTRING, (1 - min(along, dual_along)) ** 2)
+    return point
 
 
-def _derivatives(
-    inverse: Tensor, feeds: Tensor, multipliers: Tensor, weight: float
-) -> tuple[Tensor, Tensor]:
-    """The barrier's gradient and negated Hessian in (λ, t). Each neuron's form has rank two."""
-    size = inverse.shape[1] - len(multipliers)
-    mixed = inverse @ feeds
-    outs, cross, ins = inverse[:, size:, size:], mixed[:, size:], feeds.mT @ mixed
-    corner, edge = inverse[:, :size, :size], inverse[:, :size, size:]
-    in_multipliers = _diagonal(outs - ins).sum(0) + 1 / multipliers
-    gradient = torch.cat([in_multipliers, (weight - _diagonal(corner).sum())[None]])
-    hessian = inverse.new_empty(len(gradient), len(gradient))
-    hessian[:-1, :-1] = (outs**2 + ins**2 - cross**2 - cross.mT**2).sum(0)
-    hessian[-1, :-1] = hessian[:-1, -1] = (mixed[:, :size] ** 2 - edge**2).sum((0, 1))
-    hessian[-1, -1] = (corner**2).sum()
-    _diagonal(hessian)[:-1] += multipliers**-2
-    return gradient, hessian
+def _factor(matrices: Tensor) -> Tensor | None:
+    """The Cholesky factors, if all are positive definite."""
+    root, failed = torch.linalg.cholesky_ex(matrices)
+    return None if failed.any() else root
+
+
+def _longest(matrices: Tensor, change: Tensor) -> float:
+    """A share of a change, up to 1, that leaves matrices well short of singular."""
+    for share in (0.7**power for power in range(40)):
+        failed = torch.linalg.cholesky_ex(matrices.add(change, alpha=share / _SHORT))[1] > 0
+        if not failed.any():
+            return share
+        matrices, change = matrices[failed], change[failed]  # The others allow less too.
+    return 0.0
+
+
+def _positive(values: Tensor, change: Tensor) -> float:
+    """The same for positive numbers."""
+    return _SHORT / max(float((-change / values).max()), _SHORT)
+
+
+class _Program(NamedTuple):
+    """The map from a point (λ, t) to −Σ λᵢ (form of neuron i) − t (form of the input).
+
+    The input comes first in e. A positive definite Q + `matrix` proves t if λ > 0.
+    """
+
+    feeds: Tensor
+
+    @property
+    def size(self) -> int:
+        return self.feeds.shape[1] - self.feeds.shape[2]
+
+    def matrix(self, point: Tensor) -> Tensor:
+        matrix = (self.feeds * -point[:-1]) @ self.feeds.mT
+        _diagonal(matrix).add_(torch.cat([-point[-1:].expand(self.size), point[:-1]]))
+        return matrix
+
+    def traces(self, matrices: Tensor) -> Tensor:
+        """The adjoint of `matrix`."""
+        diagonal, ins = _diagonal(matrices).sum(0), (matrices @ self.feeds * self.feeds).sum((0, 1))
+        return torch.cat([diagonal[self.size :] - ins, -diagonal[: self.size].sum()[None]])
+
+    def schur(self, dual: Tensor, inverse: Tensor) -> Tensor:
+        """tr(Fᵢ dual Fⱼ inverse), for the slopes F of `matrix`. A neuron's has rank two."""
+        size, feeds = self.size, self.feeds
+        first, second = dual @ feeds, inverse @ feeds
+        both, cross = (dual * inverse).sum(0), (first * second).sum(0)
+        ins = ((feeds.mT @ first) * (feeds.mT @ second)).sum(0)
+        schur = both.new_empty(len(ins) + 1, len(ins) + 1)
+        schur[:-1, :-1] = both[size:, size:] + ins - cross[size:] - cross[size:].T
+        schur[-1, :-1] = schur[:-1, -1] = (cross[:size] - both[:size, size:]).sum(0)
+        schur[-1, -1] = both[:size, :size].sum()
+        return schur
 
 
 def _diagonal(matrices: Tensor) -> Tensor:
