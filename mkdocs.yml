@@ -52,6 +52,7 @@ nav:
       - models.md
       - tanks.md
       - chests.md
+      - solids.md
       - classical.md
       - three-dimensions.md
   - Research:

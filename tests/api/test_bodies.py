@@ -100,4 +100,4 @@ def test_a_model_trained_on_an_outline_serves_that_body_alone(tmp_path):
                 Template.of(load_instrument(name)).model, instrument=name, model=chosen
             )
     with pytest.raises(InputError, match="flat body"):
-        calderon.train(instrument="cylinder", **sizes)
+        calderon.train(instrument="cylinder", architecture="polar", **sizes)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import calderon
-from calderon.learning.architectures import ARCHITECTURES
+from calderon.learning.architectures import ARCHITECTURES, Lattice, usual_architecture
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike, check_output, check_space
 from calderon.runtime.options import configured, public
@@ -37,16 +37,19 @@ def train(
 
     Args:
         prior: A prior's name or a file of images. In Python also an array, or a function from a
-            NumPy generator to an image. With an instrument it is broad by default.
+            NumPy generator to an image. With an instrument it is broad by default; for the lattice
+            it is objects, and on a sheet touches.
         data: A dataset, in place of a prior.
         instrument: A built-in name, a TOML file or a mesh. Without one, the model takes NtD
             matrices.
         dimension: 3 for the unit ball. By default, that of the data.
-        architecture: polar, which is the default and spherical in 3D; fno, for the EIT paper's
-            network and recipe; or tank or chest, for any usual ring round such a body. In Python
-            also any `Architecture`.
-        minutes: The budget, simulation included: 0.7 by default, and 2.5 with an instrument.
-            For the FNO it is an hour on a CPU, and the paper's 250 epochs on a GPU.
+        architecture: polar, which is the default and spherical in 3D; lattice, the default for a
+            solid, a sheet, or a long or holed body; fno, for the EIT paper's network and recipe;
+            or tank or chest, for any usual ring round such a body. In Python also any
+            `Architecture`.
+        minutes: The budget, simulation included: 0.7 by default, 2.5 with an instrument and 8
+            with a solid one. For the FNO it is an hour on a CPU, and the paper's 250 epochs on a
+            GPU.
         steps: A budget in steps, which makes the result independent of the machine's speed.
         **options: Listed here.
         seed: The random seed of the bodies, the first weights and the noise.
@@ -59,11 +62,11 @@ def train(
     from calderon.learning.bodies import dimension_of
     from calderon.learning.ranks import is_first, join
 
-    usual = "polar" if options.get("network") is None else "network"
+    ring = None if instrument is None else calderon.load_instrument(instrument)
+    usual = usual_architecture(ring) if options.get("network") is None else "network"
     chosen = configured(usual if architecture is None else architecture, ARCHITECTURES, options)
     if sum(budget is not None for budget in (minutes, steps, options.get("epochs"))) > 1:
         raise InputError("Give the budget in minutes, in steps or in epochs, not in two of them.")
-    ring = None if instrument is None else calderon.load_instrument(instrument)
     source: Any = prior if data is None else data
     if own := getattr(chosen, "own_prior", None):
         if not (source is None and ring is None and dimension is None):
@@ -71,6 +74,8 @@ def train(
                 f"This architecture draws its own {own} and belts. Give no prior or instrument."
             )
         source, dimension = own, 2
+    if source is None and isinstance(chosen, Lattice):
+        source = "touches" if ring and ring.is_sheet else "objects"
     if source is None and (ring or dimension == 3):
         source = "broad"
     if source is None or not (prior is None or data is None):

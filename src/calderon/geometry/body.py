@@ -172,6 +172,11 @@ class Meshed:
         return boundary_facets(self.mesh.cells)
 
     @cached_property
+    def inner_electrodes(self) -> np.ndarray:
+        """Whether each electrode lies off the boundary, as those of a tactile sheet do."""
+        return np.array([not np.isin(own, self.boundary).all() for own in self.mesh.electrodes])
+
+    @cached_property
     def rim(self) -> np.ndarray | None:
         """The nodes round a flat body without holes, anticlockwise."""
         if self.dimension != 2 or len(self.boundary) > MAX_VERTICES:

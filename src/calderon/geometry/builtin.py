@@ -231,6 +231,16 @@ def _cylinder(name: str, rings: int) -> Instrument:
     return body_instrument(name, body)
 
 
+def _sheet() -> Instrument:
+    """A tactile sheet 20 cm square, with 4 × 4 electrodes 8 mm wide."""
+    from calderon.geometry.sheet import rows_and_columns, sheet
+
+    points, none = named_outline("rectangle", 0.2, 0.2), np.zeros(0)
+    rim = Outline(points=points, centres=none, widths=none, unit="m")
+    body = sheet(rim, rows_and_columns(points, 4, 4), np.full(16, 0.008), np.ones(16, bool))
+    return body_instrument("sheet", body)
+
+
 def _generic(count: int) -> dict[str, Callable[[], Instrument]]:
     """The usual protocols on the usual ring of `count` electrodes, by name."""
     skips = {f"adjacent{count}": (0, 0), f"opposite{count}": (count // 2 - 1, 0)}
@@ -256,6 +266,7 @@ BUILTIN: dict[str, Callable[[], Instrument]] = {
     "thorax32": partial(_belt, "thorax32", "thorax", 32),
     "cylinder": partial(_cylinder, "cylinder", 3),
     **{f"cylinder{n}x16": partial(_cylinder, f"cylinder{n}x16", n) for n in (2, 3, 4)},
+    "sheet": _sheet,
     **_generic(8),
     **_generic(16),
     **_generic(32),

@@ -79,7 +79,7 @@ def flat_mesh(body: Outline, cells: int) -> tuple[ElectrodeMesh, int]:
     return ElectrodeMesh(nodes, triangles, tuple(electrodes)), 2 * len(nodes) - len(triangles) - 2
 
 
-def _prism_mesh(body: Prism, cells: int) -> ElectrodeMesh:
+def _prism_mesh(body: Prism, cells: int, *, even: bool) -> ElectrodeMesh:
     """Tetrahedra, by sweeping a mesh of the cross-section through layers."""
     section, ends = body.section, np.array([0, body.height])
     around = _edges(section.centres, section.widths) % section.perimeter
@@ -89,9 +89,11 @@ def _prism_mesh(body: Prism, cells: int) -> ElectrodeMesh:
 
     def seed(size: float) -> tuple[tuple[np.ndarray, np.ndarray, np.ndarray], int]:
         grading = meshing.sizes(min(size, body.radius / 2), body.radius, section.widths.min())
+        upwards = meshing.sizes(1.5 * size, body.radius, body.heights.min())
+        if even:
+            grading = upwards = grading | {"finest": 0.8 * grading["size"]}
         marks, inner = meshing.seeds(section.points, around, grading)
-        grading = meshing.sizes(1.5 * size, body.radius, body.heights.min())
-        levels = meshing.graded(np.sort(np.r_[ends, up]), up, **grading)
+        levels = meshing.graded(np.sort(np.r_[ends, up]), up, **upwards)
         return (marks, inner, levels), 3 * (len(marks) + 2 * len(inner)) * (len(levels) - 1)
 
     size = (100 * body.radius**2 * body.height / cells) ** (1 / 3)
@@ -120,18 +122,20 @@ def _refined(mesh: ElectrodeMesh, cells: int) -> ElectrodeMesh:
 
 
 @lru_cache(4)
-def _mesh(body: Body | Electrodes, cells: int) -> ElectrodeMesh:
+def _mesh(body: Body | Electrodes, cells: int, even: bool) -> ElectrodeMesh:
     if isinstance(body, Electrodes):
         return flat_mesh(disk_outline(body), cells)[0]
     if isinstance(body, Prism):
-        return _prism_mesh(body, cells)
+        return _prism_mesh(body, cells, even=even)
     if isinstance(body, Meshed) and body.outline is None:
         return _refined(body.mesh, cells)
     assert body.outline
     return flat_mesh(body.outline, cells)[0]
 
 
-def mesh_of(instrument: Instrument, cells: int | None = None) -> ElectrodeMesh:
+def mesh_of(
+    instrument: Instrument, cells: int | None = None, *, even: bool = False
+) -> ElectrodeMesh:
     """A mesh of about so many cells, finer towards the electrodes and with nodes at their edges.
 
     A round body is the unit disk. A body that was given as a mesh is meshed anew if it has an
@@ -140,6 +144,8 @@ def mesh_of(instrument: Instrument, cells: int | None = None) -> ElectrodeMesh:
     Args:
         instrument: Any.
         cells: By default the body's own mesh, or else 4,000 triangles or 40,000 tetrahedra.
+        even: Whether a prism's cells have one size throughout. So few of them follow an object
+            better, and the electrodes worse.
 
     Example:
         >>> from calderon.geometry.builtin import BUILTIN
@@ -152,4 +158,4 @@ def mesh_of(instrument: Instrument, cells: int | None = None) -> ElectrodeMesh:
     cells = USUAL_CELLS[instrument.dimension] if cells is None else cells
     if not 1 <= cells <= MAX_CELLS:
         raise InputError(f"Cannot make a mesh of {cells:,} cells. Ask for 1 to {MAX_CELLS:,}.")
-    return _mesh(instrument.body or instrument.electrodes, cells)
+    return _mesh(instrument.body or instrument.electrodes, cells, even)

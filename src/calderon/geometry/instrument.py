@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from calderon.geometry import polygon
-from calderon.geometry.body import Body
+from calderon.geometry.body import Body, Meshed
 from calderon.runtime.errors import InputError
 
 MAX_ELECTRODES = 256
@@ -344,6 +344,11 @@ class Instrument:
     @property
     def dimension(self) -> int:
         return self.body.dimension if self.body else 2
+
+    @property
+    def is_sheet(self) -> bool:
+        """Whether some electrodes lie inside the body, as on a tactile sheet."""
+        return isinstance(self.body, Meshed) and bool(self.body.inner_electrodes.any())
 
     @property
     def size(self) -> float:

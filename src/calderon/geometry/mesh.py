@@ -1,6 +1,6 @@
 """Meshes as plain arrays, and the conformal square that stands in for the disk."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import factorial
 
@@ -76,6 +76,24 @@ class ElectrodeMesh:
         cell_at = np.empty(len(self.nodes), int)
         cell_at[self.cells] = np.arange(len(self.cells))[:, None]
         return cell_at
+
+    @cached_property
+    def electrode_centres(self) -> np.ndarray:
+        """Shape (electrodes, dimension)."""
+        return np.array([self.nodes[facets].mean((0, 1)) for facets in self.electrodes])
+
+    def slipped(self, slips: np.ndarray) -> "ElectrodeMesh":
+        """With each electrode displaced, and the nodes round it drawn along.
+
+        None goes farther than an eighth of the way to its neighbour, so that no cell folds.
+        """
+        centres, nodes = self.electrode_centres, self.nodes.copy()
+        gaps = np.sort(np.linalg.norm(centres[:, None] - centres, axis=2))[:, 1]
+        for centre, gap, slip in zip(centres, gaps, slips, strict=True):
+            squares = np.square(self.nodes - centre).sum(1) / (0.55 * gap) ** 2
+            near = np.flatnonzero(squares < 3)
+            nodes[near] += np.outer(np.exp(-np.square(squares[near])), slip.clip(-gap / 8, gap / 8))
+        return replace(self, nodes=nodes)
 
 
 def connected_parts(pairs: np.ndarray, count: int) -> np.ndarray:

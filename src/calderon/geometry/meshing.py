@@ -97,12 +97,14 @@ def _areas(points: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 
 def triangles(
-    outline: np.ndarray, marks: np.ndarray, inner: np.ndarray
+    outline: np.ndarray, marks: np.ndarray, inner: np.ndarray, *, pinned: int = 0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Delaunay's triangles inside an outline, after halving each side of the rim that they miss.
 
     Args:
         marks, inner: The nodes on the rim and inside it, as `seeds` gives them.
+
+    The first `pinned` inner nodes stay where they are, as the rim's do.
 
     Returns:
         The nodes, the rim's first; the cells; and the distance along the outline to the middle of
@@ -122,7 +124,11 @@ def triangles(
         starts = cells[(cells < count) & (np.roll(cells, -1, 1) == (cells + 1) % count)]
         missed = np.bincount(starts, minlength=count) == 0
         if not missed.any():
-            return _xy(_smoothed(points, cells, count)), cells, (marks[:-1] + marks[1:]) / 2
+            return (
+                _xy(_smoothed(points, cells, count + pinned)),
+                cells,
+                (marks[:-1] + marks[1:]) / 2,
+            )
         marks = np.sort(np.r_[marks, (marks[:-1] + marks[1:])[missed] / 2])
     raise InputError(
         f"The outline cannot be meshed near {place(rim[missed.argmax()])}, where it "

@@ -246,6 +246,75 @@ class _Surface:
         return facets if len(facets) else nearest[None]
 
 
+class _Interior:
+    """The inside of a flat mesh, where a tactile sheet has its electrodes."""
+
+    def __init__(self, surface: _Surface, cells: np.ndarray) -> None:
+        self._surface, self._cells = surface, cells
+
+    def holds(self, points: np.ndarray) -> bool:
+        """Whether the middle of some points lies in a cell, too deep to belong on the boundary."""
+        surface = self._surface
+        if surface.nodes.shape[1] != 2 or not len(points):
+            return False
+        ends = surface.nodes[surface.facets] @ [1, 1j] - points.mean(0) @ [1, 1j]
+        sides = ends[:, 1] - ends[:, 0]
+        gaps = np.abs(ends[:, 0] + sides * (-ends[:, 0] / sides).real.clip(0, 1))
+        # A patch that is clear of the boundary was meant to lie there, however near it is.
+        least = surface.slack if len(points) < 6 else 0
+        if gaps.min() <= least or not surface.tree.query(points)[0].all():
+            return False
+        return bool(np.angle(ends[:, 1] / ends[:, 0]).sum() > np.pi)
+
+    def from_nodes(self, own: np.ndarray) -> np.ndarray:
+        """The sides that the nodes span or list, or else the node nearest their middle."""
+        sides = np.unique(np.sort(facets_of(self._cells)[0]), axis=0)
+        sides = sides[np.isin(sides, own).all(1)]
+        if own.shape[1:] == (2,) and 0 < len(own) <= len(sides):
+            return own
+        return (
+            sides if len(sides) else self.from_position(self._surface.nodes[own.ravel()].mean(0), 0)
+        )
+
+    def from_position(self, centre: np.ndarray, width: float) -> np.ndarray:
+        """The sides within half the width of a point, or else the nearest node."""
+        used = np.unique(self._cells)
+        distances = np.linalg.norm(self._surface.nodes[used] - centre, axis=1)
+        near = used[distances < width / 2]
+        return self.from_nodes(near) if len(near) > 1 else used[[[distances.argmin()]]]
+
+
+def _laid(
+    surface: _Surface,
+    cells: np.ndarray,
+    electrodes: list[np.ndarray],
+    centres: np.ndarray | None,
+    widths: np.ndarray | None,
+) -> list[np.ndarray]:
+    """The facets of each electrode. A lone point inside a flat body is taken for a slip."""
+    nodes, interior = surface.nodes, _Interior(surface, cells)
+    if centres is None or widths is None:
+        inside = [interior.holds(nodes[own.ravel()]) for own in electrodes]
+        return [
+            interior.from_nodes(own)
+            if inner and max(sum(inside), own.size) > 1
+            else surface.from_nodes(own, number)
+            for number, (own, inner) in enumerate(zip(electrodes, inside, strict=True), 1)
+        ]
+    if centres.shape[1] < nodes.shape[1]:
+        raise InputError("The mesh is solid. Give each electrode's position as [x, y, z].")
+    centres = centres[:, : nodes.shape[1]]
+    inside = [interior.holds(centre[None]) for centre in centres]
+    return [
+        interior.from_position(centre, width)
+        if inner and sum(inside) > 1
+        else surface.from_position(centre, width, number)
+        for number, (centre, width, inner) in enumerate(
+            zip(centres, widths, inside, strict=True), 1
+        )
+    ]
+
+
 def sound_mesh(
     nodes: np.ndarray,
     cells: np.ndarray,
@@ -266,12 +335,7 @@ def sound_mesh(
     """
     nodes, cells, electrodes, mended = _sound_cells(nodes, cells, electrodes, base)
     surface = _Surface(nodes, cells)
-    patches = [surface.from_nodes(own, number) for number, own in enumerate(electrodes, 1)]
-    if centres is not None and widths is not None:
-        if centres.shape[1] < nodes.shape[1]:
-            raise InputError("The mesh is solid. Give each electrode's position as [x, y, z].")
-        placed = enumerate(zip(centres[:, : nodes.shape[1]], widths, strict=True), 1)
-        patches = [surface.from_position(*own, number) for number, own in placed]
+    patches = _laid(surface, cells, electrodes, centres, widths)
     if surface.moved:
         numbers = ", ".join(map(str, sorted(surface.moved)))
         mended.append(f"electrode {numbers} moved onto the boundary")

@@ -11,6 +11,7 @@ from calderon.runtime.table import Table
 
 MAX_BODIES = 10_000_000
 """Each takes 24 kB: of memory for up to about 65,000, and of disk for more."""
+_MOST_ELONGATION = 2.7  # That of a rectangle of 2.5 to 1.
 
 
 def setting(name: str, given: int | None, default: float, least: int, most: int) -> int:
@@ -94,7 +95,7 @@ class General(Architecture):
     """One for any usual ring. A trained one can be trained further."""
 
     start: Any = option(
-        None, "A tank or chest model to train further, at half the usual rate: its name or file."
+        None, "A tank, chest or lattice model to train further at half the rate: its name or file."
     )
     bfloat16: bool = option(
         False, "Train in half precision: twice as fast where the processor has it."
@@ -120,6 +121,13 @@ class Tank(General):
 
 
 @dataclass(frozen=True, kw_only=True)
+class Lattice(Tank):
+    """The operator for any body; without an instrument, for cylinders of two to four rings."""
+
+    homes: ClassVar = dict.fromkeys((2, 3), "calderon.learning.lattice.training:train")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Network(Batched):
     """A user's torch module, from frames to conductivities."""
 
@@ -128,6 +136,22 @@ class Network(Batched):
     homes: ClassVar = dict.fromkeys((2, 3), "calderon.learning.network_training:train")
 
 
+def usual_architecture(instrument: "calderon.Instrument | None") -> str:
+    """The polar one where a conformal map carries the body onto the disk without crowding it."""
+    if instrument is None or instrument.body is None:
+        return "polar"
+    outline = instrument.body.outline
+    return "polar" if outline and outline.elongation < _MOST_ELONGATION else "lattice"
+
+
 ARCHITECTURES: Table[Any] = Table(
-    "architecture", {"polar": Polar, "tank": Tank, "chest": Chest, "fno": Fno, "network": Network}
+    "architecture",
+    {
+        "polar": Polar,
+        "tank": Tank,
+        "chest": Chest,
+        "lattice": Lattice,
+        "fno": Fno,
+        "network": Network,
+    },
 )

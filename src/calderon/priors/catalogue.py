@@ -10,6 +10,7 @@ from calderon.geometry.grids import PIXELS
 from calderon.priors import volumes
 from calderon.priors.fields import lognormal, shape, three_phase
 from calderon.priors.inclusions import broad, inclusions, tissue
+from calderon.priors.objects import blobs, objects, touches
 from calderon.priors.organs import broad_organs, organs
 from calderon.priors.phantoms import heart_and_lungs
 from calderon.priors.tanks import tank
@@ -46,13 +47,20 @@ BALL_PRIORS: dict[str, Callable[..., np.ndarray]] = {
     "broad": volumes.broad,
 }
 
+BODY_PRIORS: dict[str, Callable[..., np.ndarray]] = {
+    "objects": objects,
+    "blobs": blobs,
+    "touches": touches,
+}
+"""Those that draw on the canvas of any body."""
+
 
 def named_sampler(name: str, pixels: int = PIXELS, dimension: int = 2) -> Sampler:
     priors = BALL_PRIORS if dimension == 3 else PRIORS
     if canonical(name) not in priors:
         raise InputError(
             f"There is no prior or file named {name!r}{' in 3D' * (dimension == 3)}. "
-            f"Use one of {', '.join(priors)}, or a file of conductivity images."
+            f"Use one of {', '.join(priors | BODY_PRIORS)}, or a file of conductivity images."
         )
     return partial(priors[canonical(name)], pixels=pixels)
 

@@ -1,6 +1,7 @@
 """The forms in which users give conductivities: a prior's name, a sampler, a file or an array."""
 
 from dataclasses import replace
+from functools import partial
 from os import PathLike as OsPath
 
 import numpy as np
@@ -10,8 +11,11 @@ from calderon.data.read import read_conductivity, read_placed
 from calderon.data.readers.images import unstacked
 from calderon.data.readers.open_file import OpenFile
 from calderon.forward.domains import DOMAINS
+from calderon.geometry.canvas import Canvas
+from calderon.geometry.grids import in_disk, pixel_axis
 from calderon.geometry.instrument import Instrument
-from calderon.priors.catalogue import PRIORS, Draws, Sampler, named_sampler
+from calderon.geometry.raster import canvas_of
+from calderon.priors.catalogue import BODY_PRIORS, PRIORS, Draws, Sampler, named_sampler
 from calderon.runtime.errors import InputError
 from calderon.runtime.files import PathLike
 from calderon.runtime.table import canonical
@@ -26,7 +30,7 @@ Prior = Sampler | Images
 def is_sampled(prior: Prior) -> bool:
     """Whether a prior draws any number of images, rather than holding some."""
     if isinstance(prior, str):
-        return canonical(prior) in PRIORS or not OpenFile.named(prior).path.exists()
+        return canonical(prior) in PRIORS | BODY_PRIORS or not OpenFile.named(prior).path.exists()
     return callable(prior)
 
 
@@ -78,12 +82,19 @@ def drawn_images(
     """
     if not 1 <= count <= MAX_SAMPLES:
         raise InputError(f"Cannot draw {count} samples. Ask for 1 to {MAX_SAMPLES:,}.")
+    spread = False
     if callable(prior):
         sampler = prior
     elif isinstance(prior, str) and is_sampled(prior):
         dimension = instrument.dimension if instrument else dimension or 2
         pixels = DOMAINS[dimension].pixels if pixels is None else check_pixels(pixels, dimension)
-        sampler = named_sampler(prior, pixels, dimension)
+        if spread := canonical(prior) not in BODY_PRIORS:
+            sampler = named_sampler(prior, pixels, dimension)
+        else:
+            canvas = (instrument and canvas_of(instrument, pixels)) or Canvas(
+                axes=(pixel_axis(pixels),) * dimension, inside=in_disk((pixels,) * dimension)
+            )
+            sampler = partial(BODY_PRIORS[canonical(prior)], canvas=canvas)
     else:
         given = given_images(prior, instrument, dimension)
         pool = given.images if isinstance(given, Placed) else given
@@ -96,5 +107,5 @@ def drawn_images(
         return replace(given, images=picks) if isinstance(given, Placed) else picks
     draws = Draws(sampler, count, seed, purpose)
     if instrument and instrument.body:
-        return Placed(images=draws, instrument=instrument, named=not callable(prior))
+        return Placed(images=draws, instrument=instrument, named=spread)
     return draws

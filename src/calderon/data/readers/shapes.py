@@ -16,8 +16,9 @@ from calderon.geometry.instrument import MAX_ELECTRODES
 from calderon.runtime.errors import InputError
 
 _SOLID_KEYS = "rings", "levels", "electrode_height"
-KEYS = "outline", "size", "mesh", "unit", "positions", *_SOLID_KEYS
+KEYS = "outline", "size", "mesh", "unit", "positions", "grid", *_SOLID_KEYS
 _NEAR_RIM = 0.04  # Of the body's width.
+_LEAST_SPAN = 0.25  # Of the same. Electrodes that huddle closer were given in another unit.
 
 
 def _points(fields: Fields, key: str, columns: tuple[int, ...]) -> np.ndarray:
@@ -83,14 +84,20 @@ def _length(key: str, value: Any, unit: str, also: dict[str, float]) -> float:
     return quantity(key, value, (LENGTHS if unit else {}) | also or LENGTHS)
 
 
-def _rim_places(points: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def _width(points: np.ndarray) -> float:
+    return max(np.ptp(points.real), np.ptp(points.imag))
+
+
+def _rim_places(points: np.ndarray, positions: np.ndarray, numbers: np.ndarray) -> np.ndarray:
     """How far along the outline each of the positions lies."""
+    if not len(positions):
+        return np.zeros(0)
     centres = polygon.nearest(points, positions)
     misses = np.abs(polygon.along(points, centres) - positions)
-    if misses.max() > _NEAR_RIM * max(np.ptp(points.real), np.ptp(points.imag)):
+    if misses[worst := misses.argmax()] > _NEAR_RIM * _width(points):
         raise InputError(
-            f"Electrode {misses.argmax() + 1}, at {place(complex(positions[misses.argmax()]))}, is "
-            f"{misses.max():.3g} from the outline. Put it on the outline, in the same unit."
+            f"Electrode {numbers[worst]}, at {place(complex(positions[worst]))}, is "
+            f"{misses[worst]:.3g} from the outline. Put it on the outline, in the same unit."
         )
     return centres
 
@@ -106,7 +113,7 @@ def _positions(fields: Fields) -> np.ndarray:
 def _flat(fields: Fields, points: np.ndarray, unit: str, positions: np.ndarray | None) -> Outline:
     perimeter = polygon.stations(points)[-1]
     if positions is not None:
-        centres = _rim_places(points, positions[:, :2] @ np.array([1, 1j]))
+        centres = _rim_places(points, positions[:, :2] @ [1, 1j], 1 + np.arange(len(positions)))
     else:
         angles = fields.angles()
         centres = polygon.towards(points, angles)
@@ -120,6 +127,51 @@ def _flat(fields: Fields, points: np.ndarray, unit: str, positions: np.ndarray |
         marks = np.unique((centres / perimeter % 1).round(3) % 1)
         widths = np.full(len(centres), perimeter * np.diff(marks, append=marks[0] + 1).min() / 3)
     return Outline(points=points, centres=centres, widths=widths, unit=unit)
+
+
+def _grid(fields: Fields, points: np.ndarray) -> np.ndarray:
+    from calderon.geometry.sheet import rows_and_columns
+
+    fields.exclusive("grid", "positions", "angles", "first", "direction")
+    fields.exclusive("grid", *_SOLID_KEYS)
+    grid = fields["grid"]
+    sound = (
+        isinstance(grid, list) and len(grid) == 2 and all(type(n) is int and n > 0 for n in grid)
+    )
+    if not (
+        sound and 4 <= math.prod(grid) == fields.count(min(max(math.prod(grid), 4), MAX_ELECTRODES))
+    ):
+        raise wrong(
+            "grid", grid, f"Give the rows and columns of 4 to {MAX_ELECTRODES} electrodes: [4, 4]"
+        )
+    centres = rows_and_columns(points, *grid)
+    return np.c_[centres.real, centres.imag]
+
+
+def _flat_or_sheet(
+    fields: Fields, points: np.ndarray, unit: str, positions: np.ndarray | None
+) -> tuple[Body, tuple[str, ...]]:
+    """A lone electrode far from the rim is taken for a slip of the pen."""
+    if positions is None:
+        return _flat(fields, points, unit, None), ()
+    centres = positions[:, :2] @ np.array([1, 1j])
+    misses = np.abs(polygon.along(points, polygon.nearest(points, centres)) - centres)
+    inside = polygon.within(points, centres)
+    inside &= "grid" in fields or misses > _NEAR_RIM * _width(points)
+    if inside.sum() < 2 or _width(centres) < _LEAST_SPAN * _width(points):
+        return _flat(fields, points, unit, positions), ()
+    from calderon.geometry.sheet import sheet
+
+    widths = np.full(len(centres), np.sort(np.abs(centres[:, None] - centres))[:, 1].min() / 6)
+    if "width" in fields:
+        given = fields.each("width", len(centres))
+        widths = np.array([_length("width", width, unit, {}) for width in given])
+    if not widths.all():
+        raise InputError("Two electrodes have the same position. Give each its own.")
+    places = _rim_places(points, centres[~inside], 1 + np.flatnonzero(~inside))
+    rim = Outline(points=points, centres=places, widths=widths[~inside], unit=unit)
+    note = f"{inside.sum()} of the electrodes lie inside the outline, as on a sheet."
+    return sheet(rim, centres[inside], widths[inside], inside), (note,) * ("grid" not in fields)
 
 
 def _prism(fields: Fields, ring: Outline, heights_given: np.ndarray | None) -> Prism:
@@ -147,7 +199,7 @@ def _prism(fields: Fields, ring: Outline, heights_given: np.ndarray | None) -> P
 def _meshed(
     fields: Fields, mesh: GivenMesh, positions: np.ndarray | None
 ) -> tuple[Body, tuple[str, ...]]:
-    fields.exclusive("mesh", "outline", "size", "radius", "diameter", *_SOLID_KEYS)
+    fields.exclusive("mesh", "outline", "size", "radius", "diameter", "grid", *_SOLID_KEYS)
     scale = fields.choice("unit", LENGTHS)
     if len(mesh.electrodes) and positions is None and not fields.any_of("angles", "direction"):
         count = fields.count(len(mesh.electrodes))
@@ -161,7 +213,8 @@ def _meshed(
     if bare.rim is not None:
         points = checked_outline(bare.mesh.nodes[bare.rim] @ np.array([1, 1j]))
         placed = None if positions is None else positions * (scale or 1)
-        return _flat(fields, points, bare.unit, placed), notes
+        body, more = _flat_or_sheet(fields, points, bare.unit, placed)
+        return body, notes + more
     if positions is None:
         raise InputError("The mesh names no electrodes. Add their `positions`, and their `width`.")
     given = fields.each("width", len(positions)) if "width" in fields else []
@@ -186,8 +239,11 @@ def described_body(
         if unit and "unit" not in fields:
             raise InputError('Add the unit of the positions, as in unit = "cm".')
         positions = positions * (fields.choice("unit", LENGTHS) or 1)
-    ring = _flat(fields, points, unit, positions)
+    if "grid" in fields:
+        positions = _grid(fields, points)
     if positions is not None and positions.shape[1] == 3:
         fields.exclusive("positions", "rings", "levels")
-        return _prism(fields, ring, positions[:, 2]), ()
-    return _prism(fields, ring, None) if fields.any_of(*_SOLID_KEYS) else ring, ()
+        return _prism(fields, _flat(fields, points, unit, positions), positions[:, 2]), ()
+    if fields.any_of(*_SOLID_KEYS):
+        return _prism(fields, _flat(fields, points, unit, positions), None), ()
+    return _flat_or_sheet(fields, points, unit, positions)

@@ -12,6 +12,7 @@ from calderon.geometry.instrument import Instrument, Protocol
 from calderon.geometry.mesh import ElectrodeMesh
 from calderon.inverse.channels import CONTACT_RANGE, Channels, check_resistance, fit_channels
 from calderon.inverse.classical.lattice import Lattice
+from calderon.inverse.classical.locating import slips
 from calderon.inverse.classical.pairs import independent_pairs
 from calderon.inverse.classical.priors import Matern
 from calderon.inverse.classical.problem import Jacobian, Levelled, Problem, ReferenceBody
@@ -25,6 +26,7 @@ _DISTORTED = 0.8  # A further share, for each unit of `Channels.distortion`.
 _MISSHAPEN = 30  # How many times more a chest is smoothed, at a distortion of 1.
 # The greatest standard deviations of a gain, of an electrode's place in radii, and of its size.
 _MOST_GAIN, _MOST_MOVEMENT, _MOST_GROWTH = 0.1, 0.03, 0.3
+_USUAL_GAIN = 0.02
 
 
 @lru_cache(2)
@@ -106,6 +108,10 @@ class ElectrodeProblem(Problem):
             raise TooFewValuesError
         at, resistance = self._fit_contact(protocol, frame)
         check_resistance(resistance, instrument)
+        if instrument.body and not (instrument.body.outline or absolute):
+            self._model = BodyModel(self._located(protocol, at, (frame / resistance).real))
+            at, resistance = self._fit_contact(protocol, frame)
+            check_resistance(resistance, instrument)
         self._homogeneous = homogeneous = protocol.voltages(at.impedance[0])
         errors = fit_channels(instrument, (frame / resistance).real, homogeneous, absolute=absolute)
         self.is_chest = errors.is_chest
@@ -178,15 +184,33 @@ class ElectrodeProblem(Problem):
             contact = (contact + step).clip(*CONTACT_RANGE)
         return at, resistance
 
+    def _moves(self, at: BodyLinearization) -> np.ndarray:
+        """`movement_effects` on the kept values, shape (d + 1, values, electrodes)."""
+        effects = movement_effects(self._model.mesh, at.potentials[0])
+        of_pairs = self._pairs.protocol.voltages(effects)
+        return np.array([self._pairs.expansion @ move.T for move in of_pairs])
+
+    def _located(
+        self, protocol: Protocol, at: BodyLinearization, frame: np.ndarray
+    ) -> ElectrodeMesh:
+        """The mesh with its electrodes where a reference, at a background of 1, shows them."""
+        kept, mesh, moves = self._pairs.kept, self._model.mesh, self._moves(at)
+        model, norms = self._pairs.expansion @ at.values[0], protocol.norms[kept]
+        used = trusted_values(protocol, np.isfinite(frame))[kept]
+        weights = 1 / np.hypot(model, norms * np.median(np.abs(model / norms)))[used, None]
+        gains = [_USUAL_GAIN * own[kept] for own in _gain_effects(protocol, at.impedance[0])]
+        others = np.c_[model, _MOST_GROWTH * moves[-1], self._contact_effects(protocol, at), *gains]
+        residual = (frame[kept] - model)[used] * weights[:, 0]
+        effects = moves[:-1, used] * weights, others[used] * weights
+        return mesh.slipped(slips(mesh, self.lattice.radius, residual, *effects))
+
     def _nuisances(
         self, protocol: Protocol, at: BodyLinearization, errors: Channels
     ) -> list[Nuisance]:
-        kept, pairs = self._pairs.kept, self._pairs.protocol
-        of_pairs = pairs.voltages(movement_effects(self._model.mesh, at.potentials[0]))
-        moves = [self._pairs.expansion @ move.T for move in of_pairs]
+        kept, moves = self._pairs.kept, self._moves(at)
         nuisances = [
             Nuisance(self._contact_effects(protocol, at), CONTACT_RANGE[1], free=True),
-            Nuisance(np.hstack(moves[:-1]), _MOST_MOVEMENT * self.lattice.radius),
+            Nuisance(np.hstack([*moves[:-1]]), _MOST_MOVEMENT * self.lattice.radius),
             Nuisance(moves[-1], _MOST_GROWTH),
             *(
                 Nuisance(gains[kept], _MOST_GAIN)

@@ -23,6 +23,7 @@ STORED: Table[type["Model"]] = Table(
         "fno": "calderon.inverse.learned.fno:FnoModel",
         **dict.fromkeys(("spherical", "ball-fno"), "calderon.inverse.learned.ball.model:BallModel"),
         "chest": "calderon.inverse.learned.chest.model:ChestModel",
+        "lattice": "calderon.inverse.learned.lattice.model:LatticeModel",
         "network": "calderon.inverse.learned.network:NetworkModel",
     },
 )

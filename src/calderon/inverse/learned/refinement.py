@@ -34,10 +34,11 @@ def _spreads(images: Image, deviations: np.ndarray | None) -> np.ndarray:
     from scipy.ndimage import maximum_filter, minimum_filter
 
     logs = np.log(images.conductivity)
-    window = 1, *[1 + 2 * round(_EDGE_DOUBT * logs.shape[1] / 2)] * 2
+    window = 1, *[1 + 2 * round(_EDGE_DOUBT * max(logs.shape[1:]) / 2)] * images.dimension
+    each = -1, *[1] * images.dimension
     edges = (maximum_filter(logs, window) - minimum_filter(logs, window)) / 2
-    contrast = _CONTRAST_DOUBT * logs[:, images.inside].std(1)[:, None, None]
-    poorness = np.maximum(images.misfit, 1).astype(np.float32)[:, None, None]
+    contrast = _CONTRAST_DOUBT * logs[:, images.inside].std(1).reshape(each)
+    poorness = np.maximum(images.misfit, 1).astype(np.float32).reshape(each)
     linearised = 0 if deviations is None else poorness * deviations
     return np.sqrt(linearised**2 + edges**2 + contrast**2 + 1e-6)
 
@@ -46,7 +47,7 @@ def _probabilities(images: Image, spreads: np.ndarray) -> np.ndarray:
     from scipy.special import ndtr
 
     logs = np.log1p(images.change)
-    threshold = label_threshold(np.abs(logs).max((1, 2), keepdims=True))
+    threshold = label_threshold(np.abs(logs).max(tuple(range(1, logs.ndim)), keepdims=True))
     low, high = (images.inside * ndtr((side - threshold) / spreads) for side in (-logs, logs))
     return np.stack([1 - low - high, low, high], 1)
 

@@ -1,0 +1,75 @@
+"""The lattice operator, and what its output says of the conductivity."""
+
+from typing import Any, NamedTuple
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from calderon.inverse.learned.lattice.encoder import CONDITIONS, CONTEXT_CHANNELS, Encoded, View
+from calderon.operators.lattice import LatticeOperator, LatticeShape, Observed
+
+SPREAD_LEVEL = 0.95
+"""The chance that an error lies within its spread."""
+_USUAL_AMPLITUDE = 0.2  # Of objects whose contrast saturates the data.
+
+
+class Belief(NamedTuple):
+    """The law of log γ at each node: the water's, and there a resistive or conductive part or none.
+
+    Attributes:
+        odds: The log odds of each kind of part against none, shape (frames, 2, nodes).
+        sizes: The median log |log contrast| of each kind; the same shape.
+        spread: The logarithm of the spread of `sizes`, shape (frames, nodes).
+        water: The median log of its conductivity over the frame's `level`, shape (frames,).
+        water_spread: The logarithm of the spread of that.
+    """
+
+    odds: Any
+    sizes: Any
+    spread: Any
+    water: Any
+    water_spread: Any
+
+
+class LatticeNetwork(LatticeOperator):
+    """The operator, with a perceptron that tells the water's change from what objects mimic."""
+
+    def __init__(self, dimension: int, width: int, depth: int) -> None:
+        shape = LatticeShape(
+            dimension=dimension,
+            context_channels=CONTEXT_CHANNELS,
+            conditions=CONDITIONS,
+            out_channels=5,
+            hidden_channels=width,
+            depth=depth,
+        )
+        super().__init__(shape)
+        self.water = nn.ModuleList([nn.Linear(width + CONDITIONS + 5, 32), nn.Linear(32, 3)])
+
+    def believe(self, view: View, encoded: Encoded) -> tuple[Belief, list[Tensor]]:
+        """Tensors on the network's device; and the odds of the earlier stages."""
+        device = self.head.weight.device
+        seen, given = (
+            {name: torch.as_tensor(array, device=device) for name, array in vars(arrays).items()}
+            for arrays in (view, encoded)
+        )
+        variances = given["noise"][:, None] / seen["gains"].square()
+        own = given["coefficients"], variances, given["conditions"]
+        solved = self(Observed(seen["modes"], seen["leeway"], seen["context"], *own))
+        with torch.autocast(device.type, enabled=False):
+            amplitude, shift = given["amplitude"], given["shift"]
+            mimicked = amplitude * (solved.estimate @ seen["lean"])
+            scale = 0.03 * amplitude + 1e-5
+            left, whole = (shift - mimicked) / scale, shift / scale
+            told = torch.stack([left, left.abs(), whole, whole.abs(), mimicked / scale], 1).asinh()
+            told = torch.cat([solved.summary.detach(), given["conditions"], told], 1)
+            moved, correction, spread = self.water[1](F.silu(self.water[0](told))).T
+            # The water is often exactly as in the reference, which the gate lets the network say.
+            water = (3 * moved).sigmoid() * scale * (left + correction)
+            faintness = (amplitude / _USUAL_AMPLITUDE).clamp(max=1).log()[:, None, None]
+        odds, sizes, spreads = solved.fields.split(2, 1)
+        belief = Belief(
+            odds, sizes + faintness + 0.5, spreads[:, 0], water, scale.log() + 2 * spread
+        )
+        return belief, solved.guesses

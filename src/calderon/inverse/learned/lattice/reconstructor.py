@@ -1,0 +1,84 @@
+"""Imaging any body with a `LatticeModel`: each image is checked against the physics."""
+
+from collections.abc import Callable
+from functools import lru_cache, partial
+
+import numpy as np
+import torch
+
+from calderon.data.image import Image
+from calderon.data.labels import label
+from calderon.inverse.calibration import Calibrated
+from calderon.inverse.grid import Grid
+from calderon.inverse.learned.lattice.check import LatticeCheck
+from calderon.inverse.learned.lattice.decoder import LatticeDecoder
+from calderon.inverse.learned.lattice.encoder import LatticeEncoder, Nodes, Sensitivity, problem_of
+from calderon.inverse.learned.lattice.model import LatticeModel
+from calderon.inverse.learned.lattice.network import Belief
+from calderon.inverse.learned.weights import placed
+from calderon.inverse.methods import Learned
+from calderon.inverse.reconstructor import Reconstructor
+
+_FAR_OFF = 3.0  # From this misfit on, a frame lies outside the model's prior.
+
+
+class LatticeReconstructor(Reconstructor):
+    """Images each frame from whichever values it has."""
+
+    def __init__(
+        self, model: LatticeModel, method: Learned, calibrated: Calibrated, grid: Grid
+    ) -> None:
+        assert calibrated.instrument
+        self._model = placed(model, method.device, len(calibrated.data))
+        self.batch = 32 if grid.dimension == 2 else 8
+        self._grid, self._absolute = grid, calibrated.absolute
+        self._problem, nodes = problem_of(calibrated), Nodes.of(calibrated.instrument)
+        seen = Sensitivity(self._problem, nodes, absolute=calibrated.absolute)
+        self._check = LatticeCheck(seen) if method.check else None
+        self._decoder = LatticeDecoder(nodes.to_pixels(grid.axes), grid.inside)
+        self._encoder = lru_cache(4)(partial(LatticeEncoder, seen))
+        self._encoder(self._problem.strongest_group(calibrated.probes)[0])  # For threads to share.
+
+    def __call__(self, frames: np.ndarray) -> Image:
+        problem, decoder, shape = self._problem, self._decoder, (len(frames), *self._grid.shape)
+        levelled, groups = problem.levelled(frames), list[tuple[list[int], Belief]]()
+        water, misfit, noise = np.full((3, len(frames)), np.nan)
+        for own, whitening, (departures,), (reciprocal,) in problem.groups(levelled.values):
+            encode = self._encoder(whitening)
+            encoded = encode(departures, reciprocal, levelled.levels[own])
+            with torch.inference_mode():
+                found = self._model.network.believe(encode.view, encoded)[0]
+            groups.append((own, belief := Belief(*(field.cpu().numpy() for field in found))))
+            water[own] = encoded.level * np.exp(belief.water)
+            variance = encode.variance(encode.whitened(departures), reciprocal)
+            noise[own] = np.sqrt(variance) / levelled.sizes[own]
+            if self._check:
+                misfit[own] = self._check(encode, belief, departures, variance)
+
+        def gathered(draw: Callable[[Belief], np.ndarray], *channels: int) -> np.ndarray:
+            out = np.full((len(frames), *channels, self._grid.inside.size), np.nan, np.float32)
+            for own, belief in groups:
+                out[own] = draw(belief)
+            return out
+
+        def conductivity(logs: np.ndarray) -> np.ndarray:
+            return (np.exp(logs) * water.astype(np.float32)[:, None]).reshape(shape)
+
+        logs = gathered(decoder.median)
+        return Image(
+            conductivity(logs),
+            labels=label(logs).reshape(shape),
+            baseline=np.nan_to_num(water, nan=1)
+            if self._absolute
+            else np.full(len(frames), problem.level),
+            misfit=misfit,
+            noise=noise,
+            outside=misfit > _FAR_OFF if self._check else None,
+            model=np.full(len(frames), self._model.name),
+            lower=lambda: conductivity(gathered(partial(decoder.bound, sign=-1))),
+            upper=lambda: conductivity(gathered(partial(decoder.bound, sign=1))),
+            probabilities=lambda: gathered(decoder.probabilities, 3).reshape(-1, 3, *shape[1:]),
+            canvas=self._grid.canvas,
+            instrument=self._grid.instrument,
+            difference=not self._absolute,
+        )

@@ -1,0 +1,1 @@
+"""Training the lattice operator, for one instrument or for all usual cylinders."""

@@ -1,0 +1,98 @@
+"""The operator for any body, on data from meshes that its training never solves on."""
+
+import numpy as np
+import pytest
+
+import calderon
+from calderon.forward.body import BodyModel
+from calderon.geometry.cells import mesh_of
+from calderon.inverse.calibration import calibrate
+from calderon.learning.architectures import usual_architecture
+from calderon.runtime.errors import InputError
+
+TINY = {"steps": 2, "count": 16, "hidden_channels": 8, "depth": 3, "batch": 4}
+
+
+def measured(instrument, bodies, cells, slip=0.015):
+    """With misplaced electrodes, unequal contacts and 0.1% noise. Bodies give log γ at points."""
+    rng, mesh = np.random.default_rng(0), mesh_of(instrument, cells, even=True)
+    slips = rng.normal(0, slip * instrument.size, mesh.electrode_centres.shape)
+    if mesh.dimension == 3:
+        outward = mesh.electrode_centres * [1, 1, 0] / instrument.size
+        slips -= outward * np.vecdot(slips, outward)[:, None]
+    logs = np.array([0 * mesh.volumes, *(body(mesh.centres) for body in bodies)])
+    contacts = 0.02 * instrument.size * rng.lognormal(0, 0.5, len(slips))
+    volts = instrument.protocol.voltages(
+        BodyModel(mesh.slipped(slips)).impedance(np.exp(logs), contacts)
+    )
+    noisy = volts[1:] + 1e-3 * volts[0].std() * rng.standard_normal(volts[1:].shape)
+    return calderon.ElectrodeData(instrument=instrument, voltages=noisy, reference=volts[0])
+
+
+def ball(centre, radius, contrast):
+    return lambda points: contrast * (np.linalg.norm(points - centre, axis=-1) < radius)
+
+
+def points_of(image):
+    return np.stack(np.meshgrid(*image.axes[::-1], indexing="ij")[::-1], -1)
+
+
+def centre_of(image, frame=0):
+    sizes = np.abs(np.log1p(image.change[frame]))
+    return points_of(image)[sizes > sizes.max() / 2].mean(0)
+
+
+@pytest.mark.parametrize(
+    ("text", "architecture"),
+    [
+        ('outline = "thorax"', "polar"),
+        ('outline = "rectangle"\nsize = ["40 cm", "10 cm"]', "lattice"),
+        ("outline = [[0, 0], [4, 0], [4, 4], [3, 4], [3, 1], [1, 1], [1, 4], [0, 4]]", "lattice"),
+        ('radius = "1 m"\nheight = "1 m"\nrings = 2', "lattice"),
+    ],
+)
+def test_bodies_that_no_map_to_the_disk_suits_get_the_lattice(tmp_path, text, architecture):
+    (tmp_path / "a.toml").write_text(f'{text}\nelectrodes = 8\ndirection = "clockwise"')
+
+    assert usual_architecture(calderon.load_instrument(tmp_path / "a.toml")) == architecture
+
+
+@pytest.mark.slow
+def test_a_sheet_learns_where_it_is_touched(tmp_path):
+    sheet, places = calderon.load_instrument("sheet"), [[0.05, -0.01], [-0.04, 0.055]]
+    sizes = {"steps": 120, "count": 600, "hidden_channels": 16, "depth": 3}
+    calderon.train(instrument=sheet, output=tmp_path / "a.safetensors", **sizes)
+    data = measured(sheet, [ball(place, 0.022, 1.0) for place in places], 14_000)
+    image = calderon.reconstruct(data, model=tmp_path / "a.safetensors", pixels=40)
+    finer = calderon.reconstruct(data, model=tmp_path / "a.safetensors", pixels=120)
+
+    for frame, place in enumerate(places):
+        assert np.linalg.norm(centre_of(image, frame) - place) < 0.01
+    np.testing.assert_allclose(finer.conductivity[:, 1::3, 1::3], image.conductivity, rtol=1e-3)
+    assert ((image.lower <= image.conductivity) & (image.conductivity <= image.upper)).all()
+    with pytest.raises(InputError, match="made for sheet, but the data are of thorax"):
+        calderon.reconstruct(
+            np.ones(208), instrument="thorax", model=tmp_path / "a.safetensors", as_stated=True
+        )
+
+
+def test_a_body_with_a_hole_trains_on_a_users_own_images():
+    thorax = mesh_of(calderon.load_instrument("thorax"), 1500)
+    kept = np.linalg.norm(thorax.centres, axis=1) > 0.04
+    holed = calderon.load_instrument((thorax.nodes, thorax.cells[kept], thorax.electrodes))
+    images = 3 * calderon.simulate("objects", 6, instrument=holed, pixels=32, grid=20).conductivity
+    model = calderon.train(images, instrument=holed, **TINY)
+    image = calderon.reconstruct(
+        measured(holed, [ball([0.1, 0], 0.03, -1)], 1500), model=model, pixels=32
+    )
+
+    assert model.architecture == "lattice" and not image.inside[16, 16]
+    assert np.isfinite(image.conductivity).all() and np.isfinite(image.misfit).all()
+
+
+def test_misplaced_electrodes_on_a_solid_are_not_taken_for_gains():
+    cylinder = calderon.load_instrument("cylinder2x16")
+    data = measured(cylinder, [ball([0.03, 0.02, 0.1], 0.03, -4)], 60_000)
+    problem = calibrate(data).on_mesh
+
+    assert problem.errors.model_error < 0.02  # It was 0.2, which blurs every image.
