@@ -8,8 +8,8 @@ slice, the front is at the top and the subject's right at low x.
 from functools import cache
 
 import numpy as np
+import scipy  # Its spatial loads on first use, which only a chest makes.
 from scipy import sparse
-from scipy.spatial import Delaunay
 
 from calderon.geometry import polygon
 
@@ -75,7 +75,7 @@ def disk_mesh() -> tuple[np.ndarray, np.ndarray]:
         for ring, (radius, count) in enumerate(zip(radii, counts, strict=True))
     ]
     nodes = np.concatenate([*rings, [0]])
-    return nodes, Delaunay(np.c_[nodes.real, nodes.imag]).simplices
+    return nodes, scipy.spatial.Delaunay(np.c_[nodes.real, nodes.imag]).simplices
 
 
 @cache

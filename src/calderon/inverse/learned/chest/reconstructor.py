@@ -34,7 +34,7 @@ _ERROR_LENGTH = 0.15  # Over which an image's errors are alike, in radii; by jud
 class ChestReconstructor(Reconstructor):
     """Draws in the instrument's outline if it has one, and otherwise in the estimated one."""
 
-    batch = 512
+    batch = 128
 
     def __init__(
         self,
