@@ -55,8 +55,10 @@ def role_of(name: str) -> str | None:
 
 
 def _unit(name: str, units: dict[str, float]) -> float | None:
-    """The size of the unit in which a name ends, as in "current (mA)"."""
-    return {unit.lower(): size for unit, size in units.items()}.get(["", *words_of(name)][-1])
+    """The size of the unit in which a name ends, as in "current (mA)" or "Current (M A)"."""
+    *_, before, last = "", "", *words_of(name)
+    sizes = {unit.lower(): size for unit, size in units.items()}
+    return sizes.get(before + last, sizes.get(last))
 
 
 def is_in_radians(phases: np.ndarray, name: str = "") -> bool:

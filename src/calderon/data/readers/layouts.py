@@ -8,7 +8,7 @@ from itertools import chain
 
 import numpy as np
 
-from calderon.data.lazy import Array, LazyFrames, mapped, spaced
+from calderon.data.lazy import Array, Frames, LazyFrames, mapped, spaced
 from calderon.data.readers.guess import USUAL_COUNTS, electrode_count, frame_sizes, unfit
 from calderon.data.readers.margins import MAX_EXTRA, MAX_VALUES, in_rows, value_span
 from calderon.data.readers.parts import as_complex, in_pairs, in_two_parts, of_double_length
@@ -78,7 +78,8 @@ def _folded(table: NumberTable, instrument: Instrument | None, parts: int = 1) -
     for size in frame_sizes(instrument) if span else []:
         per_frame, odd = divmod(parts * size, len(span))
         by_drive = per_frame == (count := electrode_count(size, instrument))
-        if odd or per_frame < 2 or not (size in usual or (by_drive and count != len(span))):
+        is_rare = not (size in usual or (by_drive and count != len(span)))
+        if odd or per_frame < 2 or (is_rare and len(span) > 1):
             continue
         marked = (_marked_starts(marks, rows, per_frame) for marks in breaks)
         starts = next((own for own in marked if own is not None), None)
@@ -92,6 +93,8 @@ def _folded(table: NumberTable, instrument: Instrument | None, parts: int = 1) -
         if starts is None:
             continue
         frames = LazyFrames((len(starts), parts * size), partial(fetch, starts, per_frame))
+        if is_rare and (rank == _STOPPED or roughness(frames) > ROUGH):
+            continue
         left = rows - per_frame * int((starts >= 0).sum())
         if rank != _STOPPED:
             blank = counted((starts < 0).sum(), "blank frame")
@@ -136,6 +139,13 @@ def _layouts(table: NumberTable, instrument: Instrument | None, title: str) -> l
     return [*layouts, *_folded(table, instrument), *_side_by_side(array, instrument)]
 
 
+def _turns_with_the_drive(frames: Frames) -> bool:
+    """Whether a frame of this length holds a ring's drives, each with about the same values."""
+    count, size = electrode_count(frames.shape[1], None), frames.shape[1]
+    usual = count and size / count in (count, count - 3, count - 4)
+    return bool(usual and roughness(frames[:1].reshape(count, -1)) < ROUGH)
+
+
 def find_frames(table: NumberTable, instrument: Instrument | None, title: str = "") -> PlainFrames:
     """The frames in one frame a row or a column, a few lines each, or (frames, drives, meters).
 
@@ -153,11 +163,15 @@ def find_frames(table: NumberTable, instrument: Instrument | None, title: str = 
     if len(shape) == 1 and shape[0] <= 2**24:
         return find_frames(NumberTable(array[:][:, None]), instrument)
 
-    def doubt(layout: Layout) -> tuple[bool, int, bool, int]:
+    def doubt(layout: Layout) -> tuple[bool, bool, int, bool, int]:
         rank, found = layout
         # Some protocols give values so alike that any change of the body is large beside them.
         unlike, rough = (roughness(found.values, floor) > ROUGH for floor in (0.3, 0))
-        return unlike, rank, rough, sizes.index(found.values.shape[1])
+        # In one column, any run of whole drives is as like the next as frames are.
+        is_cut = (
+            instrument is None and shape[1:] == (1,) and not _turns_with_the_drive(found.values)
+        )
+        return unlike, is_cut, rank, rough, sizes.index(found.values.shape[1])
 
     if len(shape) > 1 and (layouts := _layouts(table, instrument, title)):
         return min(layouts, key=doubt)[1]

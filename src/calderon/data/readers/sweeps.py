@@ -22,8 +22,8 @@ Sweep = tuple[np.ndarray, Callable[[int], OpenFile]]
 
 
 def _in_hertz(numbers: np.ndarray, name: str) -> np.ndarray:
-    unit = re.search("[km]hz", name, re.I)
-    return numbers.real.astype(float) * UNITS[unit[0].lower() if unit else "hz"]
+    unit = re.search("[km]hz", re.sub("[ _]", "", name.lower()))
+    return numbers.real.astype(float) * UNITS[unit[0] if unit else "hz"]
 
 
 def _by_row(table: NumberTable) -> np.ndarray | None:

@@ -32,12 +32,16 @@ _MISSING = re.compile(
 )
 _SUMMARY = re.compile(r"\W*(?:(?:sub|grand )?totals?|sum|mean|average)\b", re.I)
 _REFERENCE = re.compile(r"\W*(?:ref|reference|baseline|homogeneous)\b", re.I)
+_REFERENCE_TITLE = re.compile(
+    r"\W*(?:ref|reference|baseline|homogeneous|empty)(?: (?:frame|tank|measurement|data))?\W*", re.I
+)
 # A number with a unit or an odd sign, which must not pass for a label or for garble. Times may.
 _DECORATED = re.compile(
     r"[(+-]?\d[\d.,eE+ -]{0,40}([)%-]|[mµu]?V)|[+-]?\d{1,3}([., ]\d{3})+([.,]\d+)?"
 )
 _NAME = re.compile(r"[^\W\d]\D*")
 _UNITS = re.compile(r"[(\[]?(?:[mμuk]?(?:[VAs]|Hz|[Oo]hms?|Ω)|deg|rad|°|-|)[)\]]?")
+_NARROWEST_ROW = 20  # That can hold a whole frame.
 _MOST_TORN = 1 / 3
 """Of the lines. With more, the file is more likely misunderstood than torn. Chosen by judgement."""
 
@@ -49,7 +53,8 @@ class NumberTable:
     Attributes:
         names: Of the columns.
         lines: The number of each row's line in its file. Gaps in them may mark frames.
-        reference_lines: The lines that start with a word such as "reference".
+        reference_lines: The lines that start with a word such as "reference", or lie between such
+            a title and the next.
         torn: How many lines were torn.
         ragged: Whether lines of numbers were left out as those of another sensor.
         volts: Volts in one unit of the numbers, if the file says.
@@ -99,6 +104,7 @@ class Parser:
         foreign: The widths of lines that recur but are not the table's, as from a second sensor.
         torn: What is wrong with each torn line, by its number.
         lines: For each block of rows so far, the number of their lines.
+        texts: The number of each line of text, and whether it is the title of a reference.
     """
 
     dialect: Dialect
@@ -110,6 +116,7 @@ class Parser:
     started: bool = False
     torn: dict[int, str] = field(default_factory=dict)
     lines: list[np.ndarray] = field(default_factory=list)
+    texts: list[tuple[int, bool]] = field(default_factory=list)
     skipped: Counter[str] = field(default_factory=Counter)
     _stub: int = 0  # The cells of the last line, if it was too short.
 
@@ -180,6 +187,7 @@ class Parser:
         values = [self.dialect.number(cell) for cell in cells]
         stub, self._stub = self._stub, 0
         if self._is_text(line, cells, values):
+            self.texts.append((number, bool(_REFERENCE_TITLE.fullmatch(line))))
             return []
         if len(cells) != self.width:
             if len(cells) in self.foreign:
@@ -262,7 +270,7 @@ def _table(file: IO[str]) -> NumberTable:
 
     def parts() -> Iterator[np.ndarray]:
         for block, following in pairwise(chain([first], blocks, [[]])):
-            if parser.width > 1:
+            if parser.width >= _NARROWEST_ROW:
                 references.extend(number for number, line in block if _REFERENCE.match(line))
             rows = parser.rows(block)
             if not following and parser.torn.pop(block[-1][0], ""):  # A logger was stopped.
@@ -282,6 +290,9 @@ def _table(file: IO[str]) -> NumberTable:
         some = counted(len(torn), "such line")
         notes.append(f"{torn[min(torn)]}; the values of {some} are missing.")
     lines = np.concatenate(parser.lines)
+    for (title, is_reference), (following, _) in pairwise(parser.texts):
+        if is_reference and title < lines[0]:
+            references += lines[lines < following].tolist()
     names = parser.names or parser.names_in(comments)
     in_volts = any(states_volts(line) for number, line in first[:200] if number == lines[0])
     return NumberTable(

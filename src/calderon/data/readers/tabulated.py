@@ -9,7 +9,6 @@ import numpy as np
 from calderon.data.lazy import as_floats, blocks, columns_of, mapped, rows_of
 from calderon.data.readers import quadruples
 from calderon.data.readers.columns import (
-    FEWEST_VALUES,
     IMPEDANCE,
     REFERENCE,
     combined,
@@ -108,12 +107,13 @@ def _without_reference(table: NumberTable) -> tuple[NumberTable, NumberTable | N
             for kept in (~marked, marked)
         )
         return rest, own
-    if table.lines is None or array.shape[1] < FEWEST_VALUES:
+    if table.lines is None:
         return table, None
     rows = np.isin(table.lines, table.reference_lines)
     if rows.all() or not rows.any():
         return table, None
-    rest, own = (NumberTable(rows_of(array, kept), table.names) for kept in (~rows, rows))
+    lines = table.lines
+    rest, own = (NumberTable(rows_of(array, k), table.names, lines=lines[k]) for k in (~rows, rows))
     return rest, own
 
 
