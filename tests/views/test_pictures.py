@@ -10,6 +10,7 @@ from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image as Picture
 
+import calderon
 from calderon import Image, InputError
 from calderon.views.layers import layers_of
 from calderon.views.selection import Selection, for_picture
@@ -227,3 +228,12 @@ def test_an_image_displays_in_a_notebook(made_up):
         assert picture.width > 1000
     assert "&lt;b&gt;bold" in image._repr_html_() and "<b>" not in image._repr_html_()
     assert pickle.loads(pickle.dumps(image))._repr_png_() == image._repr_png_()
+
+
+def test_electrodes_just_about_as_narrow_as_their_marks_are_drawn(tmp_path):
+    (tmp_path / "ring.toml").write_text('electrodes = 64\ndirection = "clockwise"\n')
+    ring = calderon.load_instrument(tmp_path / "ring.toml")
+
+    calderon.Image(np.ones((32, 32)), instrument=ring).save(tmp_path / "ring.png")
+
+    assert (tmp_path / "ring.png").read_bytes().startswith(b"\x89PNG")

@@ -158,7 +158,7 @@ class Section:
         strokes = [(self.outline, "#555555", 0.7)]
         for touched, colour in (False, "#aaaaaa"), (True, "#222222"):
             if some := [lines for lines, touches in self.electrodes.values() if touches == touched]:
-                strokes.append((list(np.concatenate(some)), colour, 2.8))
+                strokes.append(([line for lines in some for line in lines], colour, 2.8))
         return strokes
 
     def beside(self, lines: np.ndarray) -> np.ndarray:

@@ -16,8 +16,10 @@ References:
 """
 
 from functools import lru_cache
+from typing import Any
 
 import numpy as np
+from scipy import sparse
 from scipy.special import expit
 
 from calderon.inverse.classical.lattice import Lattice
@@ -41,6 +43,15 @@ def _targets(lattice: Lattice) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.n
     squares = np.square(points).sum(1)
     apart = np.sqrt((squares[:, None] + squares[nodes] - 2 * points @ points[nodes].T).clip(0))
     return nodes, weights, expit((_RADIUS - apart) / _EDGE), radii <= radii.min() + _CENTRE
+
+
+def _orthonormal(expansion: np.ndarray) -> tuple[Any, Any]:
+    """Its factors Q and R, which are sparse and plain where each value repeats one pair."""
+    if np.count_nonzero(expansion, axis=1).max() > 1:
+        return np.linalg.qr(expansion)
+    used = np.flatnonzero(lengths := np.linalg.norm(expansion, axis=0))
+    units = sparse.csr_array(expansion)[:, used] / lengths[used]
+    return units.tocsr(), sparse.diags_array(lengths, format="csr")[used]
 
 
 class GreitMatrix:
@@ -67,7 +78,7 @@ class GreitMatrix:
         regularisation: float,
     ) -> None:
         nodes, weights, desired, central = _targets(lattice)
-        basis, triangle = np.linalg.qr(expansion)
+        basis, triangle = _orthonormal(expansion)
         data = triangle @ (slopes[:, nodes] / lattice.cover[nodes])
         powers, modes = np.linalg.eigh((data * weights) @ data.T)
         powers, data, basis = powers.clip(0) / powers[-1], modes.T @ data, basis @ modes
