@@ -13,7 +13,7 @@ import sys
 import torch
 
 from calderon import operators as ops
-from calderon.studies import semilinear
+from calderon.studies import regression, semilinear
 
 SEARCH_GRIDS, ROUND_TRIP_GRIDS = (16, 64, 512), (16, 32, 64, 128, 256, 512)
 SMOOTH = ops.Fourier(15)
@@ -33,7 +33,7 @@ def regress(operator):
     """Fit a nonlocal, nonlinear operator with plain Adam and no regularisation."""
     x = smooth(4096, 32)
     y = x + 0.8 * torch.tanh(2 * x.roll(4, -1))
-    semilinear.fit(operator, x, y, steps=500, batch=64, rate=2e-2)
+    regression.fit(operator, x, y, done=regression.for_steps(500), batch=64, rate=2e-2)
     return operator
 
 

@@ -14,6 +14,7 @@ import lazy_loader
 
 _NAMES = {
     "activations": ["Activation", "GELU", "RELU", "SINE", "TANH", "leaky_relu"],
+    "approximation": ["Approximation", "approximate"],
     "bounded": [
         "Bounded",
         "BoundedLinear",
@@ -31,7 +32,7 @@ _NAMES = {
     "discretization": ["Discretization"],
     "domains": ["Box", "Disk", "Domain", "Torus"],
     "factorization": ["Factorization", "factorize"],
-    "finite_rank": ["FiniteRank", "InvertibleOperator"],
+    "finite_rank": ["BoundsWarning", "FiniteRank", "InvertibleOperator"],
     "flow": ["Flow", "OperatorTransform"],
     "fno": ["FNO", "FnoShape"],
     "generalized_fno": ["GeneralizedFNO", "GeneralizedShape"],
@@ -41,6 +42,7 @@ _NAMES = {
     "monotone": ["MonotoneNetwork"],
     "networks": ["GroupSortNetwork", "MatrixMap", "ReCUNetwork", "Scaling"],
     "search": ["WorstCase", "worst_case"],
+    "smoothing": ["SmoothingOperator"],
     "spaces": ["Fourier", "Hats", "Polynomials", "Space"],
 }
 __getattr__, __dir__, __all__ = lazy_loader.attach(__name__, submod_attrs=_NAMES)

@@ -1,6 +1,7 @@
 """Invertible operators for many channels and modes, whose layers invert in closed form."""
 
 import math
+from functools import reduce
 from typing import Any
 
 import torch
@@ -8,7 +9,7 @@ from torch import Tensor, nn
 
 from calderon.operators.certificate import MARGIN, Certificate
 from calderon.operators.domains import Grid, require_count
-from calderon.operators.finite_rank import FiniteRank
+from calderon.operators.finite_rank import Confined
 from calderon.operators.invertible import ROUNDING, Chain, Invertible, Solution
 from calderon.operators.spaces import Fourier, Space
 from calderon.operators.weights import Bias, contractive_matrix, free_for_identity, monotone_matrix
@@ -120,7 +121,7 @@ class _SameVolumes(Chain):
         return sum(logs, x.new_zeros(()))
 
 
-class CouplingOperator(FiniteRank):
+class CouplingOperator(Confined):
     """An invertible operator whose cost grows in proportion to its modes.
 
     Each of its `depth` blocks is a `Coupling` and then `ModeMatrices`. The inverse costs a few
@@ -180,3 +181,10 @@ class CouplingOperator(FiniteRank):
             )
             layers += [coupling, ModeMatrices(channels, space.size, stretch)]
         super().__init__(space, _SameVolumes(*layers), channels)
+
+    def _slopes(self) -> tuple[Tensor, Certificate]:
+        """Of the channel matrices alone, since a coupling keeps volumes."""
+        layers: Any = self.network.layers
+        mixers = Chain(*layers[1::2])
+        product = reduce(torch.matmul, (layer.matrices() for layer in reversed(mixers.layers)))
+        return torch.linalg.svdvals(product.nan_to_num(1)), mixers.guarantee

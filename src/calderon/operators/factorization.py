@@ -103,7 +103,7 @@ def factorize(
         last = [_Remainder(layer, compression, tail / bounds.lower)]
 
     origin = torch.zeros(1, channels * space.size, dtype=torch.float64)
-    reflection, matrices = _split_matrix(f.jacobian(origin)[0].numpy(), epsilon)
+    reflection, matrices = split_matrix(f.jacobian(origin)[0].numpy(), epsilon)
     if curvature is None:
         times, distance = searched_times(f, origin, radius, epsilon), epsilon
     else:
@@ -159,7 +159,7 @@ def _sufficient_space(
     )
 
 
-def _split_matrix(
+def split_matrix(
     matrix: np.ndarray, epsilon: float
 ) -> tuple[np.ndarray | None, list[tuple[np.ndarray, int]]]:
     """A reflection or None, then a small rotation and a small stretch with their repeat counts."""

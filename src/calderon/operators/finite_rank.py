@@ -1,7 +1,10 @@
 """Operators that change only finitely many coefficients of a function."""
 
+import math
+import warnings
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from calderon.operators.certificate import Certificate, require_bounds
 from calderon.operators.domains import grid_of, require_channels, require_count
@@ -9,6 +12,14 @@ from calderon.operators.invertible import Invertible, Solution
 from calderon.operators.monotone import MonotoneChain, MonotoneNetwork
 from calderon.operators.spaces import Fourier, Space
 from calderon.runtime.errors import InputError
+
+_PRESSED = 0.85
+"""The share of a bound's logarithm from which weights move ever more slowly, and fits suffer."""
+_CALLS_BETWEEN_LOOKS = 100
+
+
+class BoundsWarning(UserWarning):
+    """Training wants to shrink or stretch by more than the operator's bounds allow."""
 
 
 class FiniteRank(Invertible):
@@ -45,9 +56,13 @@ class FiniteRank(Invertible):
         require_channels(x, self.channels)
         return self.space.encode(x).flatten(1)
 
+    def on_coefficients(self, coefficients: Tensor, context: Tensor | None = None) -> Tensor:
+        """f."""
+        return self.network(coefficients, context)
+
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         before = self.coefficients(x)
-        return x + self._decode(self.network(before, context) - before, x)
+        return x + self._decode(self.on_coefficients(before, context) - before, x)
 
     def log_det(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         return self.network.log_det(self.coefficients(x), context)
@@ -67,7 +82,56 @@ class FiniteRank(Invertible):
         return Solution(y + self._decode(found.x - after, y), found.error_bound, found.steps)
 
 
-class InvertibleOperator(FiniteRank):
+class Confined(FiniteRank):
+    """An operator that is trained within fixed bounds, and says once if it presses against them."""
+
+    _calls, _warned = 0, False
+
+    def strain(self) -> tuple[float, float]:
+        """How much of its room to shrink, and of its room to stretch, it uses: from 0 to 1.
+
+        That is log(the extreme slope) / log(its bound), at the input and context 0.
+        """
+        with torch.no_grad():
+            slopes, bounds = self._slopes()
+        ends = zip((slopes.min(), slopes.max()), (bounds.lower, bounds.upper), strict=True)
+        lower, upper = (max(0.0, math.log(slope, end)) if end != 1 else 0.0 for slope, end in ends)
+        return lower, upper
+
+    def _slopes(self) -> tuple[Tensor, Certificate]:
+        """Singular values, and the bounds within which training can move them."""
+        raise NotImplementedError
+
+    def on_coefficients(self, coefficients: Tensor, context: Tensor | None = None) -> Tensor:
+        self._watch()
+        return super().on_coefficients(coefficients, context)
+
+    def _solve(self, y: Tensor, context: Tensor | None, error: Tensor, max_steps: int) -> Solution:
+        self._watch()
+        return super()._solve(y, context, error, max_steps)
+
+    def _watch(self) -> None:
+        if torch.compiler.is_compiling() or self._warned or not torch.is_grad_enabled():
+            return
+        self._calls += self.training
+        if self._calls < _CALLS_BETWEEN_LOOKS:
+            return
+        self._calls, weight = 0, next(self.parameters())
+        # The stand-ins of `torch.func` are no parameters, and may have no single value.
+        if not (isinstance(weight, nn.Parameter) and weight.requires_grad):
+            return
+        bounds, (shrinks, stretches) = self.guarantee, self.strain()
+        if max(shrinks, stretches) > _PRESSED:
+            self._warned = True
+            pressed = (
+                f"lower={bounds.lower:.3g}. Lower it, or use SmoothingOperator if the map smooths"
+                if shrinks > stretches
+                else f"upper={bounds.upper:.3g}. Raise it, or scale the outputs down"
+            )
+            warnings.warn(f"Training presses against {pressed}.", BoundsWarning, stacklevel=2)
+
+
+class InvertibleOperator(Confined):
     """A trainable operator on (batch, channels, *grid) that is invertible at every resolution.
 
     It composes `depth` strongly monotone blocks Id + D_N ∘ NN ∘ E_N. Whatever training does to
@@ -125,3 +189,9 @@ class InvertibleOperator(FiniteRank):
             for _ in range(depth)
         )
         super().__init__(space, MonotoneChain(list(blocks)), channels)
+        self._features = context_features
+
+    def _slopes(self) -> tuple[Tensor, Certificate]:
+        origin = next(self.parameters()).new_zeros(1, self.channels * self.space.size)
+        jacobian = self.network.jacobian(origin, origin.new_zeros(1, self._features))
+        return torch.linalg.svdvals(jacobian.nan_to_num(1)), self.network.guarantee

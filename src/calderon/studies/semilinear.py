@@ -23,6 +23,7 @@ from calderon.runtime.progress import Progress, silent
 from calderon.studies.elliptic import solve_semilinear
 from calderon.studies.fno_baseline import IntervalFNO, invert_by_optimisation
 from calderon.studies.plotting import panel_row, tick
+from calderon.studies.regression import fit, for_steps, relative_error
 from calderon.studies.tables import Row, Tables, columns, groups
 
 TRAINING_GRID = 64
@@ -69,38 +70,11 @@ def _laplacian_power(f: Tensor, power: int) -> Tensor:
     return sines.decode(-sines.encode(f) * frequencies ** (2 * power), (n,))
 
 
-def relative_error(found: Tensor, truth: Tensor) -> Tensor:
-    """The mean over a batch of the relative L² error."""
-    return ((found - truth).norm(dim=(1, 2)) / truth.norm(dim=(1, 2))).mean()
-
-
-def fit(
-    model: nn.Module,
-    inputs: Tensor,
-    targets: Tensor,
-    *,
-    steps: int,
-    batch: int,
-    rate: float,
-    report: Callable[[float], None] = lambda fraction: None,
-) -> None:
-    """Minimise the relative error with Adam, at a rate that rises briefly and falls to zero."""
-    optimiser = torch.optim.Adam(model.parameters(), rate, betas=(0.9, 0.99), fused=True)
-    for step in range(steps):
-        done = (step + 1) / steps
-        optimiser.param_groups[0]["lr"] = rate * min(20 * done, 1 - done)
-        rows = torch.randint(len(inputs), (batch,))
-        optimiser.zero_grad()
-        relative_error(model(inputs[rows]), targets[rows]).backward()
-        optimiser.step()
-        report(done)
-
-
 def train_operator(data: Samples, steps: int, progress: Progress = silent) -> InvertibleOperator:
     """Learn v ↦ x."""
     operator = InvertibleOperator(space=Fourier(15, Box()), depth=3, lower=0.6, upper=24)
     report = partial(progress, "Training the invertible operator")
-    fit(operator, data.v, data.x, steps=steps, batch=128, rate=4e-2, report=report)
+    fit(operator, data.v, data.x, done=for_steps(steps, report), batch=128, rate=4e-2)
     return operator
 
 
@@ -126,7 +100,7 @@ def run(
             ("FNO given Q", informed, data.v),
         ):
             report = partial(progress, f"Training the {name}")
-            fit(model, data.x, targets, steps=steps // 2, batch=32, rate=1e-2, report=report)
+            fit(model, data.x, targets, done=for_steps(steps // 2, report), batch=32, rate=1e-2)
 
     def backward(model: nn.Module, y: Tensor, test: Samples) -> Tensor:
         with torch.enable_grad():
