@@ -1,9 +1,10 @@
 """The error bars, on bodies of another seed and a finer solver than any model has seen.
 
-Name the parts to run: intervals, alarms, rings, real, refined, speed, sampler.
+Name the parts to run: intervals, alarms, rings, real, refined, speed, sampler, flow.
 """
 
 import sys
+from copy import deepcopy
 from dataclasses import replace
 from functools import cache
 
@@ -16,6 +17,8 @@ from calderon.data.truth import read_labels
 from calderon.forward.noise import add_noise
 from calderon.geometry.grids import in_disk, pixel_points, pixel_radii
 from calderon.learning.metrics import relative_l1
+from calderon.runtime.progress import silent
+from calderon.studies.ranks import ranked
 
 PRIORS, LEVELS = ("shape", "three-phase", "lognormal"), (0.01, 0.03, 0.2)
 COUNT, PIXELS = 200, 86  # Every third of 256 pixels.
@@ -173,6 +176,23 @@ def sampler():
             at_most=0.2,
         )
         report("  relative gap of the standard deviation", spreads, at_most=0.2)
+
+
+def flow():
+    """The rank tests of unchecked draws, with the flow and with the identity in its place."""
+    tests = {"the flow": [], "the identity": []}
+    for prior in PRIORS:
+        plain = deepcopy(calderon.load_model(prior).uncertainty)
+        plain.flow.coefficients = lambda reference, summary: reference
+        for weight in plain.flow.operator.layers[1].parameters():
+            weight.detach().zero_()  # Gains of 1, by which the fields are normalised.
+        models = prior, replace(calderon.load_model(prior), uncertainty=plain)
+        for rows, model in zip(tests.values(), models, strict=True):
+            rows += ranked(prior, model, COUNT, silent, check=False)["tests"]
+    for name, rows in tests.items():
+        report(f"{name}: of 18 tests, rejecting at 1%", sum(r["p_value"] < 0.01 for r in rows))
+        for end in min, max:
+            report(f"  coverage, {end.__name__}", end(row["coverage"] for row in rows))
 
 
 if __name__ == "__main__":

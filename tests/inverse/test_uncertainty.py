@@ -7,10 +7,13 @@ import pytest
 import torch
 
 import calderon
+from calderon.forward.disk import disk_solver
 from calderon.forward.noise import add_noise
+from calderon.geometry.fourier import unit_ntd
 from calderon.geometry.grids import in_disk, pixel_points
 from calderon.inverse.learned.flow import SPACE
 from calderon.inverse.learned.marginals import SUMMARY
+from calderon.inverse.linear.ntd_encoder import NtdEncoder
 from calderon.studies.ranks import ranks_of, uniformity
 
 PIXELS, DISK = 52, in_disk((52, 52))  # Every fifth of 256 pixels.
@@ -75,6 +78,33 @@ def test_draws_give_honest_intervals_of_a_mean(prior, model, instrument):
     means = imaged(prior, model, instrument).samples.mean((2, 3))
     scores = (case(prior)[0].mean((1, 2)) - means.mean(1)) / means.std(1)
     assert 0.6 < np.sqrt(np.mean(scores**2)) < 1.7
+
+
+def test_draws_that_do_not_explain_the_data_are_drawn_again():
+    test = calderon.simulate("three-phase", 4, seed=22, noise=0.01)
+    options = {"model": "three-phase", "pixels": 192, "samples": 8}
+    checked, plain = (calderon.reconstruct(test, check=c, **options) for c in (True, False))
+    encoder = NtdEncoder(calderon.load_model("three-phase").basis, 32)
+    frames = encoder(test.data.ntd[:]).take(np.arange(4).repeat(8))
+
+    def misfits(image):
+        bodies = (image.samples / image.samples[..., :1, :1]).reshape(32, 192, 192)
+        return frames.misfit(disk_solver(128, 32)(bodies) - unit_ntd(32)).reshape(4, 8)
+
+    np.testing.assert_allclose(checked.sample_misfit, misfits(checked), rtol=0.15)
+    kept = np.isclose(checked.samples, plain.samples, rtol=1e-3).mean((2, 3)) > 0.999
+    assert 0.3 < kept.mean() < 1 and (misfits(checked) < misfits(plain))[~kept].all()
+    assert np.isnan(plain.sample_misfit).all()
+
+
+def test_fitting_the_draws_further_leaves_the_laws_of_the_points():
+    model = calderon.calibrate("shape", "shape", draws_only=True, count=20, steps=3)
+    before, after = (
+        calderon.reconstruct(case("shape")[1].ntd[0], model=own, pixels=PIXELS, samples=1)
+        for own in ("shape", model)
+    )
+    np.testing.assert_array_equal(after.probabilities, before.probabilities)
+    assert (after.samples != before.samples).any()
 
 
 def test_draws_look_like_the_priors_bodies():

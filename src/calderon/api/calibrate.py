@@ -18,6 +18,7 @@ def calibrate(
     *,
     instrument: Any = None,
     among: Sequence[str] = (),
+    draws_only: bool = False,
     count: int | None = None,
     steps: int | None = None,
     seed: int = 0,
@@ -34,6 +35,7 @@ def calibrate(
         instrument: The one that it was trained for, if any.
         among: Names of priors to tell apart, the model's among them. The alarm then also
             catches frames that are more like another's.
+        draws_only: Fit the draws further, and leave the laws of single pixels and the alarm.
         count: Bodies of each prior; 3,000 by default.
         steps: 600 by default, which take about a minute on one core.
         seed: The random seed of the bodies, the first weights and the noise.
@@ -48,7 +50,7 @@ def calibrate(
     bodies = calderon.Bodies(
         source=prior, instrument=ring, seed=seed, purpose="calibration", progress=progress
     )
-    trained = recalibrated(trained, bodies, among, count, steps)
+    trained = recalibrated(trained, bodies, among, count, steps, draws_only=draws_only)
     if path:
         trained = replace(trained, name=path.stem)
         trained.save(path)

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from matplotlib.image import AxesImage
 
 PER_FRAME = (
-    *("conductivity", "labels", "baseline", "misfit", "noise", "model"),
+    *("conductivity", "labels", "baseline", "misfit", "noise", "model", "sample_misfit"),
     *("lower", "upper", "probabilities", "samples", "outside", "susceptivity", "frequency"),
 )
 _ON_DEMAND = "lower", "upper", "probabilities", "susceptivity"
@@ -92,6 +92,7 @@ class Image:
         lower, upper: The 90% interval of each pixel's conductivity, for learned images.
         probabilities: Of each label, shape (frames, 3, rows, columns), for models that segment.
         samples: Posterior draws, shape (frames, draws, rows, columns), if asked for.
+        sample_misfit: The misfit of each draw, shape (frames, draws), where draws are checked.
         outside: Whether each frame is unlike the data that its model was calibrated on.
         susceptivity: The imaginary part of the admittivity, if the data's phase was used.
         frequency: Of each frame in Hz, if each of a measurement's frequencies was imaged.
@@ -121,6 +122,7 @@ class Image:
     upper: OnDemand = OnDemand()
     probabilities: OnDemand = OnDemand()
     samples: np.ndarray | None = None
+    sample_misfit: np.ndarray | None = None
     outside: np.ndarray | None = None
     susceptivity: OnDemand = OnDemand()
     frequency: np.ndarray | None = None

@@ -10,7 +10,7 @@ from calderon.learning.architectures import setting
 from calderon.learning.bodies import Bodies
 from calderon.learning.loop import Schedule
 from calderon.learning.polar_bodies import PolarBodies
-from calderon.learning.uncertainty import with_error_bars
+from calderon.learning.uncertainty import with_error_bars, with_refitted_draws
 from calderon.runtime.errors import InputError
 from calderon.runtime.table import canonical
 
@@ -18,7 +18,13 @@ _BODIES, _MOST_BODIES, _STEPS = 3000, 40_000, 600
 
 
 def recalibrated(
-    model: Model, bodies: Bodies, among: Sequence[str], count: int | None, steps: int | None
+    model: Model,
+    bodies: Bodies,
+    among: Sequence[str],
+    count: int | None,
+    steps: int | None,
+    *,
+    draws_only: bool = False,
 ) -> PolarModel:
     """As `calderon.calibrate`."""
     if not isinstance(model, PolarModel):
@@ -26,6 +32,11 @@ def recalibrated(
     if model.rings and bodies.instrument is None:
         raise InputError(f"The model was made for {model.rings.name}. Give that instrument.")
     model.check_serves(bodies.instrument)
+    if draws_only and (among or not model.uncertainty):
+        raise InputError(
+            "draws_only goes on from a model's error bars, and leaves its alarm. "
+            "Leave it out to fit them all."
+        )
     names, own = list(map(canonical, among)), canonical(str(bodies.source))
     if names and own not in names:
         raise InputError("The priors to tell apart leave out the model's own. Name it there too.")
@@ -38,6 +49,10 @@ def recalibrated(
         return PolarBodies.of(some, *some.on_disk(count), model.decoder.grid, cells)
 
     usual = solved(bodies.source)
+    if draws_only:
+        return with_refitted_draws(
+            model, usual, bodies.instrument, schedule, seed=bodies.seed, progress=bodies.progress
+        )
     return with_error_bars(
         model,
         usual,

@@ -1,6 +1,7 @@
 """Fitting a frozen network's error bars, by scores that only honest ones minimise."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -31,6 +32,7 @@ RATE = 0.015
 _DRAWS = 3
 _EDGE = 0.12  # Of a latent field's unit, over which a draw's region sets in: it gives a gradient.
 _ROUGHNESS = 0.7
+_WHOLE = 3.0  # The weight of `whole_score`, at which it varies about as much as `draw_score`.
 
 
 def _quantile_score(error: Tensor, spread: Tensor) -> Tensor:
@@ -87,18 +89,24 @@ def _bodies(decoder: Decoder, found: Marginals, latent: Tensor) -> Tensor:
     fields = found.displaced(latent)
     if not isinstance(decoder, RegionDecoder):
         return fields - found.centre[:, None]
-    inside, conductive = (fields[:, :, :2] / _EDGE).sigmoid().split(1, 2)
+    # Soft regions would bias the mean conductivity, so only their gradient is soft.
+    soft = (fields[:, :, :2] / _EDGE).sigmoid()
+    inside, conductive = (soft + (soft.round() - soft).detach()).split(1, 2)
     regions = inside * torch.cat([1 - conductive, conductive], 2)
     least, greatest = fields.new_tensor(decoder.log_bounds.T)[..., None, None]
     sizes = (fields[:, :, 2:] + (least + greatest) / 2).clamp(least, greatest).exp()
     return torch.cat([(regions * sizes).diff(dim=2), regions], 2)
 
 
+def _known(decoder: Decoder, found: Marginals, logs: Tensor) -> Tensor:
+    """The truth, as `_bodies` gives a single draw."""
+    regions = [_regions(logs)] if isinstance(decoder, RegionDecoder) else []
+    return torch.cat([logs - found.centre, *regions], 1)[:, None]
+
+
 def draw_score(decoder: Decoder, found: Marginals, latent: Tensor, logs: Tensor) -> Tensor:
     """The continuous ranked probability score of draws' integrals over parts of every size."""
-    draws, truth = _bodies(decoder, found, latent), (logs - found.centre)[:, None]
-    if isinstance(decoder, RegionDecoder):
-        truth = torch.cat([truth, _regions(logs)[:, None]], 2)
+    draws, truth = _bodies(decoder, found, latent), _known(decoder, found, logs)
     sectors, bands = map(logs.new_tensor, _cells(decoder.grid))
 
     def integrals(fields: Tensor) -> Tensor:
@@ -118,12 +126,46 @@ def draw_score(decoder: Decoder, found: Marginals, latent: Tensor, logs: Tensor)
     return (scores / (widths + 0.1 * widths.mean(0) + 1e-4)).sum(1).mean() / 4
 
 
+def whole_score(
+    decoder: Decoder, found: Marginals, latent: Tensor, logs: Tensor, offsets: Tensor
+) -> Tensor:
+    """The same score of the body's mean conductivity, and of the area of each kind of region.
+
+    Among the parts of `draw_score` the whole counts for little, though users ask most about it.
+
+    Args:
+        offsets: The error of each draw's log background.
+    """
+    areas = logs.new_tensor(decoder.grid.areas)
+
+    def totals(bodies: Tensor) -> Tensor:
+        values, regions = bodies[:, :, :1] + found.centre[:, None], bodies[:, :, 1:]
+        if not isinstance(decoder, RegionDecoder):  # Where it is well below and above the rim.
+            regions = (4 * (torch.cat([-values, values], 2) / decoder.scale - 1)).sigmoid()
+        return torch.cat([values.exp(), regions], 2).sum(3) @ areas
+
+    drawn = totals(_bodies(decoder, found, latent))
+    errors = drawn - totals(_known(decoder, found, logs))
+    errors[..., 0] += offsets * (drawn[..., 0] + torch.pi * (1 - decoder.grid.radius**2))
+    scores = (errors.abs() - (errors - errors.roll(1, 1)).abs() / 2).mean(1)
+    signs = torch.tensor([-1, 1]).to(logs).view(1, 2, 1, 1, 1)
+    widths = totals(_bodies(decoder, found, signs)).diff(dim=1)[:, 0].abs()
+    return (scores / (widths + 0.1 * widths.mean(0) + 1e-4)).mean()
+
+
 def _fit(
-    model: PolarModel, examples: Examples, schedule: Schedule, seed: int, progress: Progress
-) -> tuple[Uncertainty, int]:
-    device, decoder = model.network.synthesis.device, model.decoder
-    uncertainty = seeded(lambda: Uncertainty(model.network.shape, decoder, gain_profiles()), seed)
-    uncertainty.to(device)
+    model: PolarModel,
+    uncertainty: Uncertainty,
+    examples: Examples,
+    schedule: Schedule,
+    seed: int,
+    progress: Progress,
+) -> int:
+    """Fit the weights of `uncertainty` that are not frozen; the steps taken."""
+    decoder = model.decoder
+    uncertainty.to(model.network.synthesis.device)
+    # Draws of regions cost the most, so while the points' laws are fitted half the frames get any.
+    stride = 2 if decoder.channels > 1 and uncertainty.calibrator.offsets.requires_grad else 1
 
     def loss(step: int) -> Tensor:
         parts = examples(step)
@@ -137,21 +179,46 @@ def _fit(
             output.new_tensor(encoding.background).log(),
         )
         found = uncertainty.calibrator(output, encoding)
-        some = slice(step % 2, None, 2 if decoder.channels > 1 else 1)
+        some = slice(step % stride, None, stride)
         part = found.take(some)
-        shape = len(part.summary), _DRAWS, uncertainty.flow.channels, SPACE.size
+        shape = len(part.summary), _DRAWS, uncertainty.flow.channels, SPACE.size + 1
         noise = logs.new_tensor(generator(seed, "latents", step).standard_normal(shape, np.float32))
         # The laws of single points are left to their own score, which is far less noisy.
         fixed = Marginals(**{name: array.detach() for name, array in vars(part).items()})
-        joint = draw_score(decoder, fixed, uncertainty.flow(noise, part), logs[some])
-        return marginal_score(decoder, found, logs, offset) + joint
+        latent = uncertainty.flow(noise[..., 1:], part)
+        offsets = offset[some, None] + fixed.background[:, None] * noise[:, :, 0, 0]
+        joint = draw_score(decoder, fixed, latent, logs[some])
+        whole = whole_score(decoder, fixed, latent, logs[some], offsets)
+        return marginal_score(decoder, found, logs, offset) + joint + _WHOLE * whole
 
     def told(stage: str, done: float) -> None:
         progress("calibrating", done)
 
     # Under `torchrun` all ranks take the whole of this small batch.
-    steps, _ = fit(uncertainty, loss, replace(schedule, rate=RATE), checkpoint=None, progress=told)
-    return uncertainty.cpu(), steps
+    steps, _ = fit(uncertainty, loss, schedule, checkpoint=None, progress=told)
+    uncertainty.cpu()
+    return steps
+
+
+def with_refitted_draws(
+    model: PolarModel,
+    bodies: PolarBodies,
+    instrument: Instrument | None,
+    schedule: Schedule,
+    *,
+    seed: int = 0,
+    progress: Progress,
+) -> PolarModel:
+    """The model with its flow fitted further. The laws of its points and its alarm stay."""
+    assert model.uncertainty
+    uncertainty = deepcopy(model.uncertainty).requires_grad_()
+    calibrator = uncertainty.calibrator
+    for part in calibrator.layers, calibrator.fields, calibrator.offsets:
+        part.requires_grad_(False)
+    examples = examples_for(model, bodies, instrument, batch=BATCH, seed=seed + 2)
+    steps = _fit(model, uncertainty, examples, replace(schedule, rate=RATE / 2), seed, progress)
+    record = {"draws": {"bodies": len(bodies.logs), "steps": steps}}
+    return replace(model, uncertainty=uncertainty, training=model.training | record)
 
 
 def with_error_bars(
@@ -172,7 +239,9 @@ def with_error_bars(
         among: The bodies of each prior that it is to be told from, with `bodies` among them.
     """
     make = partial(examples_for, model, instrument=instrument, seed=seed + 1, noise=noise)
-    uncertainty, steps = _fit(model, make(bodies, batch=BATCH), schedule, seed, progress)
+    shape, examples = model.network.shape, make(bodies, batch=BATCH)
+    uncertainty = seeded(lambda: Uncertainty(shape, model.decoder, gain_profiles()), seed)
+    steps = _fit(model, uncertainty, examples, replace(schedule, rate=RATE), seed, progress)
     priors, count = among or [bodies], int(np.clip(4 * steps, 64, 6000))
     traits = [
         observe(

@@ -1,5 +1,6 @@
 """Simulation-based calibration: among honest posterior draws, the truth's rank is uniform."""
 
+from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -15,9 +16,10 @@ from calderon.priors.catalogue import Draws, named_sampler
 from calderon.runtime.chance import generator
 from calderon.runtime.progress import Progress, silent
 from calderon.runtime.threads import batches
+from calderon.studies.lab import PRIORS
 from calderon.studies.tables import Row, Tables, columns, groups
 
-PRIORS, LEVELS = ("shape", "three-phase", "lognormal"), (0.01, 0.03, 0.2)
+LEVELS = 0.01, 0.03, 0.2
 DRAWS, BINS = 19, 10
 _STRIDE, _PIXELS = 3, 86  # Every third of 256 pixels.
 _CONDUCTIVE = 1.1
@@ -40,35 +42,38 @@ def uniformity(counts: np.ndarray) -> float:
     return float(chdtrc(len(counts) - 1, np.square(counts - counts.mean()).sum() / counts.mean()))
 
 
+def ranked(prior: str, model: Any, count: int, progress: Progress, *, check: bool = True) -> Tables:
+    """The study's tables for one prior."""
+    options: Any = {"model": model, "samples": DRAWS, "pixels": _PIXELS, "check": check}
+    bodies, tables = Draws(named_sampler(prior), count, 0, "ranks"), Tables(ranks=[], tests=[])
+    found, misfits = defaultdict(list), defaultdict(list)
+    for part in batches(count, 20):
+        truth, rng = bodies[part], generator(PRIORS.index(prior), "rank noise", part.start)
+        clean, known = disk_solver(192, MODES)(truth), truth[:, ::_STRIDE, ::_STRIDE]
+        for level in LEVELS:
+            image = pipeline.stream(add_noise(clean, level, rng), **options).whole()
+            assert image.samples is not None and image.sample_misfit is not None
+            found[level].append(ranks_of(_quantities(known), _quantities(image.samples), rng))
+            misfits[level].append(image.sample_misfit)
+        progress(f"Drawing {prior}", part.stop / count)
+    for level in LEVELS:
+        misfit = float(np.median(np.concatenate(misfits[level])))
+        for name, ranks in zip(("area", "mean"), np.concatenate(found[level]).T, strict=True):
+            counts = np.bincount(ranks * BINS // (DRAWS + 1), minlength=BINS)
+            row: Row = {"prior": prior, "noise": level, "quantity": name}
+            tables["ranks"] += [row | {"bin": n, "count": int(c)} for n, c in enumerate(counts)]
+            # The truth lies between the least and the greatest of 19 draws 90% of the time.
+            covered = float(((ranks > 0) & (ranks < DRAWS)).mean())
+            scores = {"coverage": covered, "p_value": uniformity(counts), "median_misfit": misfit}
+            tables["tests"].append(row | scores)
+    return tables
+
+
 def run(size: str = "quick", model: Any = None, progress: Progress = silent) -> Tables:
     """On 200 bodies of each prior, or with the size 'paper' on 2,000."""
-    count, tables = 2000 if size == "paper" else 200, Tables(ranks=[], tests=[])
-    for done, prior in enumerate(PRIORS):
-        options: Any = {
-            "model": prior if model is None else model,
-            "samples": DRAWS,
-            "pixels": _PIXELS,
-        }
-        bodies = Draws(named_sampler(prior), count, 0, "ranks")
-        found: dict[float, list[np.ndarray]] = {level: [] for level in LEVELS}
-        for part in batches(count, 20):
-            truth, rng = bodies[part], generator(done, "rank noise", part.start)
-            clean, known = disk_solver(192, MODES)(truth), truth[:, ::_STRIDE, ::_STRIDE]
-            for level in LEVELS:
-                noisy = add_noise(clean, level, rng)
-                draws = pipeline.stream(noisy, check=False, **options).whole().samples
-                assert draws is not None
-                found[level] += list(ranks_of(_quantities(known), _quantities(draws), rng))
-            progress("Drawing", (done + part.stop / count) / len(PRIORS))
-        for level in LEVELS:
-            for name, ranks in zip(("area", "mean"), np.transpose(found[level]), strict=True):
-                counts = np.bincount(ranks * BINS // (DRAWS + 1), minlength=BINS)
-                row: Row = {"prior": prior, "noise": level, "quantity": name}
-                tables["ranks"] += [row | {"bin": n, "count": int(c)} for n, c in enumerate(counts)]
-                # The truth lies between the least and the greatest of 19 draws 90% of the time.
-                covered = float(((ranks > 0) & (ranks < DRAWS)).mean())
-                tables["tests"].append(row | {"coverage": covered, "p_value": uniformity(counts)})
-    return tables
+    count = 2000 if size == "paper" else 200
+    parts = [ranked(prior, model or prior, count, progress) for prior in PRIORS]
+    return {name: [row for part in parts for row in part[name]] for name in parts[0]}
 
 
 def plot(tables: Tables) -> Figure:

@@ -7,10 +7,13 @@ from zlib import crc32
 import numpy as np
 import torch
 
-from calderon.inverse.learned.model_selection import Prediction
+from calderon.inverse.learned.model_selection import Prediction, changes_of
 from calderon.inverse.learned.uncertainty import Uncertainty
 from calderon.runtime.chance import generator
 from calderon.runtime.threads import one_thread_each
+
+_SLACK, _REDRAWS = 1.5, 3
+"""A draw whose misfit is so many times its image's, and 1, is drawn again up to so many times."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,12 +23,14 @@ class Part:
     Attributes:
         frames: Their places in the batch.
         chances: That its prior is the right one; a frame's sum to 1 over the parts.
+        misfits: Of its images; NaN if they are not checked.
         level: The conductivity of a background of 1.
     """
 
     prediction: Prediction
     frames: np.ndarray
     chances: np.ndarray
+    misfits: np.ndarray
     level: float
 
     @property
@@ -72,23 +77,55 @@ def probabilities(parts: Sequence[Part], image: np.ndarray) -> np.ndarray:
     return total
 
 
+def _misfits(part: Part, at: int, normals: np.ndarray, cells: int) -> np.ndarray:
+    """Of the draws that these numbers make of a frame, by simulating each."""
+    marginals, misfits = part.prediction.marginals.take(slice(at, at + 1)), np.empty(len(normals))
+    for some, bodies in part.uncertainty.draws(marginals, normals, 2 * cells):
+        encoding = part.prediction.encoding.take(np.full(len(bodies), at))
+        misfits[some] = encoding.misfit(changes_of(bodies / bodies[:, :1, :1], cells))
+    return misfits
+
+
+def _checked_noise(
+    part: Part, at: int, count: int, stream: tuple[int, str, int], cells: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The numbers of a frame's draws, and their misfits: rejection sampling from the flow."""
+    seed, purpose, key = stream
+    normals = part.uncertainty.noise(generator(seed, purpose, key), count)
+    if np.isnan(part.misfits[at]):
+        return normals, np.full(count, np.nan)
+    misfits, limit = _misfits(part, at, normals, cells), _SLACK * max(1, part.misfits[at])
+    for attempt in range(_REDRAWS):
+        if not len(failed := np.flatnonzero(misfits > limit)):
+            break
+        others = part.uncertainty.noise(generator(seed, f"{purpose} {attempt}", key), count)[failed]
+        better = (found := _misfits(part, at, others, cells)) < misfits[failed]
+        normals[failed[better]], misfits[failed[better]] = others[better], found[better]
+    return normals, misfits
+
+
 @torch.inference_mode()
 def draws(
-    parts: Sequence[Part], data: np.ndarray, count: int, pixels: int, seed: int
-) -> np.ndarray:
-    """Each from a part picked by its chance. A frame's depend on the seed and its data alone."""
+    parts: Sequence[Part], data: np.ndarray, count: int, pixels: int, seed: int, cells: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each from a part picked by its chance, and their misfits on a solver of so many `cells`.
+
+    A frame's depend on the seed and its data alone.
+    """
     out = np.empty((len(data), count, pixels, pixels), np.float32)
+    misfits = np.full((len(data), count), np.nan)
     for frame, values in enumerate(data):
         key = frame_key(values)
         picks, passed = generator(seed, "priors of draws", key).random(count), 0.0
         for part in parts:
-            for at in np.flatnonzero(part.frames == frame):
+            for at in np.flatnonzero(part.frames == frame).tolist():
                 own = np.flatnonzero((passed <= picks) & (picks < passed + part.chances[at] + 1e-9))
-                marginals = part.prediction.marginals.take(slice(at, at + 1))
                 passed += part.chances[at]
-                rng = generator(seed, f"draws {passed:.3f}", key)
-                for some, images in part.uncertainty.draws(marginals, rng, len(own), pixels):
+                stream = seed, f"draws {passed:.3f}", key
+                normals, misfits[frame, own] = _checked_noise(part, at, len(own), stream, cells)
+                marginals = part.prediction.marginals.take(slice(at, at + 1))
+                for some, images in part.uncertainty.draws(marginals, normals, pixels):
                     out[frame, own[some]] = np.multiply(images, part.background[at], images)
         if not passed:
             out[frame] = np.nan
-    return out
+    return out, misfits

@@ -61,6 +61,11 @@ class Prediction:
             return self.model.uncertainty.calibrator(torch.from_numpy(self.fields), self.encoding)
 
 
+def changes_of(bodies: np.ndarray, cells: int) -> np.ndarray:
+    """R(γ) - R(1) of images whose background is 1."""
+    return disk_solver(cells, MODES)(bodies, threads=1) - unit_ntd(MODES).astype(np.float32)
+
+
 def checked(
     predictions: Sequence[Prediction], cells: int, gain: np.ndarray | float = 1.0
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -72,8 +77,7 @@ def checked(
     unit = np.ones(len(predictions[0].fields))
     bodies = [prediction.decoded(unit, 2 * cells)[0] for prediction in predictions]
     # One solve for all models, since a lone frame leaves most of the solver's lanes idle.
-    ntd = disk_solver(cells, MODES)(np.concatenate(bodies), threads=1)
-    changes = np.split(ntd - unit_ntd(MODES).astype(np.float32), len(predictions))
+    changes = np.split(changes_of(np.concatenate(bodies), cells), len(predictions))
     misfits, traits = [], []
     for prediction, body, change in zip(predictions, bodies, changes, strict=True):
         encoding = prediction.encoding

@@ -96,7 +96,7 @@ class PolarReconstructor(Reconstructor):
             for index, prediction in enumerate(predictions):
                 if (held := shares[index] > 0).any():
                     own = prediction.take(held), group[held], shares[index, held]
-                    parts.append(mixture.Part(*own, level))
+                    parts.append(mixture.Part(*own, misfits[index, held], level))
                 if (won := best == index).any():
                     at, shown = group[won], prediction.take(won)
                     misfit[at], outside[at] = misfits[index, won], alarms[index, won]
@@ -145,5 +145,6 @@ class PolarReconstructor(Reconstructor):
         if any(model.uncertainty and model.uncertainty.segments for model in self._models):
             bars["probabilities"] = partial(mixture.probabilities, parts, image)
         if count := self._method.samples:
-            bars["samples"] = mixture.draws(parts, data, count, self._pixels, self._method.seed)
+            drawn = mixture.draws(parts, data, count, self._pixels, self._method.seed, self._cells)
+            bars["samples"], bars["sample_misfit"] = drawn
         return bars

@@ -130,6 +130,7 @@ class Refinement(Reconstructor):
         poor, new, arrays = poor[better], others.take(better).per_frame(), images.per_frame()
         new["lower"] = np.minimum(new["lower"], arrays["lower"][poor])
         new["upper"] = np.maximum(new["upper"], arrays["upper"][poor])
+        new.setdefault("sample_misfit", np.array(np.nan))  # Its draws may not be checked.
         for name in arrays.keys() & new.keys():
             arrays[name][poor] = new[name]
         return images

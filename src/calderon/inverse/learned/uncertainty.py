@@ -103,16 +103,19 @@ class Uncertainty(nn.Module):
         )
         return np.stack([(1 - below - above).clip(0), below, above], 1)
 
-    def draws(
-        self, marginals: Marginals, rng: np.random.Generator, count: int, pixels: int
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """For one frame, a few at a time, as multiples of its estimated background.
+    def noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
+        """The standard normal numbers of some draws. Each's do not depend on `count`."""
+        return rng.standard_normal((count, self.flow.channels, SPACE.size + 1), np.float32)
 
-        Each is a function on the disk that depends neither on the pixels nor on `count`.
+    def draws(
+        self, marginals: Marginals, normals: np.ndarray, pixels: int
+    ) -> Iterator[tuple[slice, np.ndarray]]:
+        """What `noise` makes of one frame, a few at a time, over its estimated background.
+
+        Each is a function on the disk that does not depend on the pixels.
         """
-        for part in batches(count, 25):
-            shape = 1, part.stop - part.start, self.flow.channels, SPACE.size + 1
-            noise = rng.standard_normal(shape, np.float32)
+        for part in batches(len(normals), 25):
+            noise = normals[None, part]
             latent = self.flow(torch.from_numpy(noise[..., 1:]), marginals)
             fields = marginals.displaced(latent)[0]
             if isinstance(self._decoder, RegionDecoder):
