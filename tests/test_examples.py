@@ -57,3 +57,8 @@ def test_an_unrolled_method_is_trained_through_the_solver(run):
 def test_an_optimised_protocol_beats_adjacent_drive(run):
     adjacent, optimised = run("best_protocol.py", "25", "300")
     assert optimised < adjacent
+
+
+def test_heat_is_run_backwards(run):
+    fno, thresholded = run("own_problem.py", "60")
+    assert fno < thresholded

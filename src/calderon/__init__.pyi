@@ -39,6 +39,7 @@ from .learning.architectures import Architecture as Architecture
 from .learning.bodies import Bodies as Bodies
 from .learning.budget import Budget as Budget
 from .learning.dataset import Dataset as Dataset
+from .learning.problem import InverseProblem as InverseProblem
 from .learning.scores import score as score
 from .quality.inspection import Inspection as Inspection
 from .runtime.errors import InputError as InputError

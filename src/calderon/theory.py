@@ -16,6 +16,7 @@ from calderon.inverse.dbar.scattering import scattering_transform
 from calderon.inverse.extension.lindenstrauss import Extension
 from calderon.inverse.extension.modulus import HilbertModulus, LogModulus
 from calderon.inverse.extension.reconstructor import ExtensionReconstructor
+from calderon.inverse.extension.stability import ForwardStability, HolderBound
 from calderon.priors.admissible import AdmissibleSet
 
 __all__ = [
@@ -24,7 +25,9 @@ __all__ = [
     "DbarReconstructor",
     "Extension",
     "ExtensionReconstructor",
+    "ForwardStability",
     "HilbertModulus",
+    "HolderBound",
     "LogModulus",
     "dtn_from_ntd",
     "kernel_distance",

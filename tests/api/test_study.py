@@ -6,7 +6,7 @@ from matplotlib.image import imread
 
 from calderon.api.study import study
 from calderon.runtime.errors import InputError
-from calderon.studies import factorization, limit, semilinear
+from calderon.studies import darcy, factorization, limit, semilinear
 
 
 def run(name, folder):
@@ -41,6 +41,12 @@ def test_semilinear(tmp_path, monkeypatch):
     by_method = {row["method"]: row for row in errors}
     for column in "forward_error", "inverse_error":
         assert float(by_method["invertible"][column]) < 0.6 * float(by_method["linear"][column])
+
+
+def test_darcy(tmp_path, monkeypatch):
+    monkeypatch.setattr(darcy, "run", partial(darcy.run, seconds=0.05, samples=40, points=16))
+    ((operator, _, mean),) = run("darcy", tmp_path)
+    assert float(operator["forward_error"]) < float(mean["forward_error"])
 
 
 def test_bad_input_is_refused_before_any_work(tmp_path):

@@ -103,6 +103,23 @@ def test_the_fno_learns_at_one_resolution_and_images_at_others(tmp_path):
     assert coarse.conductivity.shape == (8, 8, 8) and fine.conductivity.min() > 0
 
 
+def test_the_quick_recipe_learns_where_a_body_lies_from_its_turned_copies(tmp_path):
+    points, options = pixel_points(64), FNO | {"count": 3, "pixels": 32, "batch": 16}
+    lopsided = np.where(np.abs(points - 0.45 - 0.2j) < 0.3, 4.0, 1)
+    model = calderon.train(lambda rng: lopsided, quick=True, bfloat16=True, steps=200, **options)
+    unseen = calderon.simulate(conductivity=[lopsided.T, lopsided[::-1, ::-1]], noise=0.01)
+    found = calderon.reconstruct(unseen, model=model, pixels=64).conductivity > 2
+    centres = (found * points).sum((1, 2)) / found.sum((1, 2))
+    np.testing.assert_allclose(centres, [0.2 + 0.45j, -0.45 - 0.2j], atol=0.12)
+
+    # One more step leaves it much as it is, and its file draws the same.
+    calderon.train(
+        disc, architecture="fno", quick=True, start=model, steps=1, output=tmp_path / "m"
+    )
+    again = calderon.reconstruct(unseen, model=tmp_path / "m", pixels=64).conductivity > 2
+    assert (again == found).mean() > 0.997
+
+
 def test_the_fno_is_the_papers_by_default():
     model = calderon.train(disc, architecture="fno", steps=1, count=2, batch=1, pixels=24)
     assert sum(weight.numel() for weight in model.network.parameters()) == 2_671_905

@@ -70,6 +70,26 @@ def test_values_and_gradients_are_those_of_the_plain_network(depth, monkeypatch)
     )
 
 
+def test_a_lattice_gives_those_points_but_for_aliasing():
+    torch.manual_seed(0)
+    values, errors = torch.randn(2, 128, 128).double(), []
+    for depth, stride in (1, 8), (2, 8), (2, 2):
+        shape = FnoShape(hidden_channels=5, depth=depth, n_modes=3, head_channels=7)
+        network, lattice = randomised(FNO(shape)), (slice(1, None, stride), slice(0, None, stride))
+        whole = network(values)[:, lattice[0], lattice[1]]
+        errors.append((network(values, lattice=lattice) - whole).norm() / whole.norm())
+    # A single layer transforms only the input, which is taken whole.
+    assert errors[0] < 1e-12 and errors[2] < errors[1] < 0.3
+
+
+def test_half_precision_changes_the_values_by_its_rounding_alone():
+    torch.manual_seed(0)
+    network, values = FNO(FnoShape(hidden_channels=8, n_modes=3)), torch.randn(2, 16, 16)
+    with torch.autocast("cpu", torch.bfloat16):
+        half = network(values)
+    assert half.dtype == torch.float32 and 0 < (half - network(values)).abs().max() < 0.01
+
+
 def test_outputs_converge_as_the_grid_is_refined():
     torch.manual_seed(0)
     network = randomised(FNO(FnoShape(hidden_channels=6, n_modes=3, head_channels=8)))

@@ -101,6 +101,29 @@ def test_copies_of_a_users_module_are_trained(tmp_path):
     assert len({row["error"] for row in errors}) == 27 and (network[1].weight == before).all()
 
 
+def scaling(factor):
+    return calderon.InverseProblem(
+        prior=lambda rng: 1 + rng.random((32, 32)), forward=lambda x: factor * x
+    )
+
+
+def test_a_users_problem_has_sweeps_of_its_own(tmp_path):
+    errors, _ = run("noise", tmp_path, problem=scaling(2))
+    again, _ = run("sample-size", tmp_path, problem=scaling(2))
+    assert again == errors and len(list(tmp_path.glob("runs/*.json"))) == 18
+    run("noise", tmp_path, problem=scaling(3))
+    assert len(list(tmp_path.glob("runs/*.json"))) == 36
+    with pytest.raises(calderon.InputError, match="takes no problem"):
+        calderon.study("dbar", tmp_path, problem=scaling(2))
+
+
+def test_the_stability_of_a_scaling_is_its_factor(tmp_path):
+    _, exponents = run("stability", tmp_path, problem=scaling(2))
+    for row in (row for row in exponents if row["p"] == "2"):
+        found = float(row["least_exponent"]), float(row["lipschitz"])
+        assert found == pytest.approx((1, 2), rel=0.01)
+
+
 def test_options_that_a_study_lacks_are_refused(tmp_path):
     with pytest.raises(calderon.InputError, match="takes no architecture"):
         calderon.study("no-go", tmp_path, architecture="fno")

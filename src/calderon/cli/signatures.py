@@ -14,7 +14,7 @@ from calderon.inverse.options import Imaging, Reading
 from calderon.runtime.files import spares_inputs
 from calderon.runtime.options import SYNONYMS, declared
 
-_PYTHON_ONLY = "progress", "network", "rate"
+_PYTHON_ONLY = "progress", "network", "problem", "rate"
 _SHORT = {"output": "-o", "count": "-n"}
 REQUIRED = Argument.empty
 

@@ -79,27 +79,31 @@ class Polar(Operator):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fno(Operator):
-    """The EIT paper's FNO with its recipe; in the ball, its generalized FNO."""
-
-    epochs: int | None = option(None, "A budget in passes over the bodies, for the FNO.")
-    pixels: int | None = option(None, "The resolution that the FNO trains at; 128 by default.")
-    homes: ClassVar = {
-        2: "calderon.learning.fno_training:train",
-        3: "calderon.learning.ball_training:train",
-    }
-
-
-@dataclass(frozen=True, kw_only=True)
 class General(Architecture):
-    """One for any usual ring. A trained one can be trained further."""
+    """One whose trained models can be trained further."""
 
     start: Any = option(
-        None, "A tank, chest or lattice model to train further at half the rate: its name or file."
+        None,
+        "A tank, chest, lattice or fno model to train further at half the rate: its name or file.",
     )
     bfloat16: bool = option(
         False, "Train in half precision: twice as fast where the processor has it."
     )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fno(Operator, General):
+    """The EIT paper's FNO with its recipe; in the ball, its generalized FNO."""
+
+    epochs: int | None = option(None, "A budget in passes over the bodies, for the FNO.")
+    pixels: int | None = option(None, "The resolution that the FNO trains at; 128 by default.")
+    quick: bool = option(
+        False, "Train the FNO by a recipe that reaches the paper's errors in minutes on a CPU."
+    )
+    homes: ClassVar = {
+        2: "calderon.learning.fno_training:train",
+        3: "calderon.learning.ball_training:train",
+    }
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -164,6 +164,8 @@ def train(options: Operator, source: Bodies, budget: Budget) -> BallModel:
     """Simulate as many bodies as suit the budget, train on most, and calibrate on the rest."""
     if source.instrument or any(getattr(options, n, 0) for n in ("epochs", "pixels", "any_ring")):
         raise InputError("A model of the ball takes no instrument, epochs or pixels. Leave it out.")
+    if isinstance(options, Fno) and (options.quick or options.bfloat16 or options.start):
+        raise InputError("The ball's FNO takes no quick, bfloat16 or start. Leave it out.")
     if getattr(options, "directed", False):
         raise InputError("A model of the ball turns with its data. Leave out directed.")
     steps = budget.steps or int(budget.seconds(_MINUTES) * _STEPS_A_SECOND)

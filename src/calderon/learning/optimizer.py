@@ -19,11 +19,17 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
 
 
 class AdamW:
-    """Adam with decoupled weight decay."""
+    """Adam with decoupled weight decay. `paces` multiply the rates of the weights they name."""
 
     def __init__(
-        self, weights: dict[str, Tensor], decay: float, memory: float = 0.999, floor: float = 1e-8
+        self,
+        weights: dict[str, Tensor],
+        decay: float,
+        memory: float = 0.999,
+        floor: float = 1e-8,
+        paces: dict[str, Tensor] | None = None,
     ) -> None:
+        self._paces = paces or {}
         self._weights, self._decay, self._memory, self._floor = weights, decay, memory, floor
         self.state = {
             f"{moment}.{name}": torch.zeros_like(as_real(weight))
@@ -43,7 +49,10 @@ class AdamW:
             square = self.state[f"square.{name}"].lerp_(slope.square(), 1 - self._memory)
             if self._decay:
                 weight.mul_(1 - rate * self._decay)
-            weight.addcdiv_(mean, square.sqrt().add_(self._floor), value=-corrected)
+            size = square.sqrt().add_(self._floor)
+            if name in self._paces:
+                size.div_(self._paces[name])
+            weight.addcdiv_(mean, size, value=-corrected)
 
 
 class Muon:
@@ -52,10 +61,12 @@ class Muon:
     PyTorch's own Muon works in bfloat16, which most CPUs emulate slowly.
     """
 
-    def __init__(self, weights: dict[str, Tensor], decay: float) -> None:
+    def __init__(
+        self, weights: dict[str, Tensor], decay: float, paces: dict[str, Tensor] | None = None
+    ) -> None:
         hidden = {n: w for n, w in weights.items() if w.ndim == 2 and n.startswith("layers.")}
         rest = {name: weight for name, weight in weights.items() if name not in hidden}
-        self._decay, self._adam = decay, AdamW(rest, 0, memory=0.98, floor=1e-10)
+        self._decay, self._adam = decay, AdamW(rest, 0, memory=0.98, floor=1e-10, paces=paces)
         self._hidden: dict[tuple[int, ...], list[tuple[str, Tensor]]] = defaultdict(list)
         self.state = dict(self._adam.state)
         for name, weight in hidden.items():

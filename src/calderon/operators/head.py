@@ -3,6 +3,7 @@
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from calderon.runtime.first_order import first_derivative
@@ -65,7 +66,11 @@ class Head(nn.Module):
         """(batch, points, channels) → (batch, out_channels, len(where)), at the indices `where`."""
         starts = torch.arange(len(values), device=where.device)[:, None] * values.shape[1]
         points = values.flatten(0, 1).index_select(0, (starts + where).flatten())
-        if self.outer.out_features > 1:
-            return self.outer(self.inner(points).relu_()).view(len(values), len(where), -1).mT
-        flat = _Tiled.apply(points, self.inner.weight, self.inner.bias, self.outer.weight[0])
+        inner, bias, outer = (
+            weight.to(points.dtype) for weight in (*self.inner.parameters(), self.outer.weight)
+        )
+        if len(outer) > 1:
+            found = F.linear(points, inner, bias).relu_() @ outer.T + self.outer.bias
+            return found.view(len(values), len(where), -1).mT
+        flat = _Tiled.apply(points, inner, bias, outer[0])
         return (flat + self.outer.bias).view(len(values), 1, -1)

@@ -28,6 +28,14 @@ class Waves:
     last: Tensor
     others: tuple[Tensor, ...]
 
+    def on(self, lattice: tuple[slice, ...], dtype: torch.dtype) -> "Waves":
+        """The same waves at every so many points of each axis, for lines of this precision."""
+        *others, last = (
+            waves[kept].contiguous()
+            for waves, kept in zip((*self.others, self.last), lattice, strict=True)
+        )
+        return Waves(last.to(dtype), tuple(others))
+
     def to_lines(self, values: Tensor) -> Tensor:
         """Sums against `last`: (lines, points, channels) → (lines, channels, 2·n_modes)."""
         return torch.bmm(self.last.T.expand(len(values), -1, -1), values).mT.contiguous()
@@ -101,12 +109,19 @@ class FourierLayer(nn.Module):
         self.spectral = nn.Parameter(torch.rand(*modes, channels, channels, 2) / channels**2)
         self.local = nn.Linear(channels, channels)
 
-    def lines(self, waves: Waves, coefficients: Tensor) -> Tensor:
-        """All but W h, for `Waves.add_lines`, from coefficients (batch, *modes, channels)."""
+    def lines(self, waves: Waves, coefficients: Tensor, lift: Tensor | None = None) -> Tensor:
+        """All but W h, for `Waves.add_lines`, from coefficients (batch, *modes, channels).
+
+        With a real matrix `lift`, they are those of an f with fewer channels, and h = lift f.
+        """
         by_mode = coefficients.flatten(1, -2).transpose(0, 1).contiguous()
-        mixed = torch.bmm(by_mode, torch.view_as_complex(self.spectral).flatten(0, -3))
+        matrices = self.spectral.flatten(0, -4)
+        if lift is not None:
+            lifts = lift.T.expand(len(matrices), -1, -1)
+            matrices = torch.bmm(lifts, matrices.flatten(2)).unflatten(2, (-1, 2))
+        mixed = torch.bmm(by_mode, torch.view_as_complex(matrices))
         mixed[0] += self.local.bias
-        return waves.lines(mixed.transpose(0, 1).reshape(coefficients.shape))
+        return waves.lines(mixed.transpose(0, 1).reshape(*coefficients.shape[:-1], -1))
 
     def forward(self, values: Tensor) -> Tensor:
         waves = waves_on(values.shape[1:-1], self.n_modes, values.dtype, values.device)

@@ -7,7 +7,7 @@ import json
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +28,8 @@ from calderon.learning import metrics
 from calderon.learning.architectures import Network, Polar
 from calderon.learning.bodies import Bodies
 from calderon.learning.budget import Budget
-from calderon.learning.fno_training import FnoRecipe, fit_fno, pixel_bodies
+from calderon.learning.fno_fitting import FnoRecipe, QuickRecipe, QuickSchedule
+from calderon.learning.fno_training import fit_fno, pixel_bodies
 from calderon.learning.loop import PaperSchedule
 from calderon.learning.metrics import relative_l1
 from calderon.learning.polar_bodies import PolarBodies, support_radius
@@ -63,6 +64,32 @@ class Run:
     count: int
     effort: Effort = field(repr=False)
     seed: int = 0
+
+    def budget(self, checkpoint: Path | None = None) -> Budget:
+        steps = self.effort.steps_on(self.count)
+        return Budget(
+            steps=steps, seed=self.seed, device=choose_device(None), checkpoint=checkpoint
+        )
+
+    def chosen(self) -> np.ndarray:
+        """Each seed has its own training set. The held-out bodies follow, the same for all."""
+        pool = self.effort.counts[-1]
+        own = generator(self.seed, "subset", 0).permutation(pool)[: self.count]
+        return np.r_[own, pool : pool + self.effort.held_out]
+
+    def fno_recipe(self) -> FnoRecipe:
+        """At any size each body counts once, with one draw of noise, as in the paper."""
+        effort, steps = self.effort, self.effort.steps_on(self.count)
+        kind = partial(QuickRecipe, fresh=False) if effort.steps else FnoRecipe
+        return kind(
+            schedule=(QuickSchedule if effort.steps else PaperSchedule)(steps=steps, seconds=1),
+            seed=self.seed,
+            noise=self.noise,
+            pixels=effort.pixels,
+            batch=effort.batch,
+            held_out=effort.held_out,
+            shape=effort.fno,
+        )
 
 
 def truths(prior: str, effort: Effort, pixels: int | None = None) -> np.ndarray:
@@ -179,34 +206,22 @@ class Lab:
         return self.folder / ("-".join(map(str, words)) + suffix)
 
     def _train(self, run: Run) -> Model:
-        effort, steps = run.effort, run.effort.steps_on(run.count)
-        budget = Budget(steps=steps, seed=run.seed, device=choose_device(None))
+        effort = run.effort
         if self.network is not None:
             own = Network(
                 network=deepcopy(self.network), count=run.count, batch=effort.batch, noise=run.noise
             )
-            return own.fit(Bodies(source=run.prior, seed=run.seed), budget)
-        budget.checkpoint = self._path(run, ".checkpoint")
-        bodies, pool = _training_bodies(run.prior, effort, self.architecture), effort.counts[-1]
-        # Each seed has its own training set; the last bodies are held out for all.
-        chosen = generator(run.seed, "subset", 0).permutation(pool)[: run.count]
-        if isinstance(bodies, PolarBodies):
-            width, depth, rings = effort.polar
-            budget.steps = effort.steps or int(np.clip(steps, *_POLAR_STEPS))
-            sizes = Polar(width=width, depth=depth, modes=16, batch=effort.batch)
-            polar = replace(suited_recipe(sizes, None, budget), rings=rings)
-            return fit_polar(bodies[chosen], polar, budget, noise=run.noise, uncertainty=False)
-        longer, rate = effort.hurry
-        recipe = FnoRecipe(
-            schedule=PaperSchedule(steps=longer * steps, seconds=1, rate=rate),
-            seed=run.seed,
-            noise=run.noise,
-            pixels=effort.pixels,
-            batch=effort.batch,
-            held_out=effort.held_out,
-            shape=effort.fno,
-        )
-        return fit_fno(bodies[np.r_[chosen, pool : len(bodies)]], recipe, budget)
+            return own.fit(Bodies(source=run.prior, seed=run.seed), run.budget())
+        budget = run.budget(self._path(run, ".checkpoint"))
+        bodies = _training_bodies(run.prior, effort, self.architecture)[run.chosen()]
+        if not isinstance(bodies, PolarBodies):
+            return fit_fno(bodies, run.fno_recipe(), budget)
+        width, depth, rings = effort.polar
+        if not effort.steps:
+            budget.steps = int(np.clip(effort.steps_on(run.count), *_POLAR_STEPS))
+        sizes = Polar(width=width, depth=depth, modes=16, batch=effort.batch)
+        polar = replace(suited_recipe(sizes, None, budget), rings=rings)
+        return fit_polar(bodies[: run.count], polar, budget, noise=run.noise, uncertainty=False)
 
     def model(self, run: Run) -> Model:
         """A run's model. Our own are kept."""

@@ -28,7 +28,7 @@ def run(lab: Lab) -> Tables:
     rates: list[Row] = [
         {"prior": prior, "test_noise": test, "training_noise": level}
         | asdict(fit_law("power", np.array(lab.size.sweeps.counts), row))
-        | {"paper_exponent": PAPER_RATES[prior, test].get(level, "")}
+        | {"paper_exponent": PAPER_RATES.get((prior, test), {}).get(level, "")}
         for (prior, test), table in means.items()
         for level, row in zip(lab.size.levels, table, strict=True)
     ]

@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from calderon.learning.fno_training import PAPER_BODIES, PAPER_EPOCHS, PAPER_HELD_OUT
-from calderon.learning.loop import PaperSchedule
+from calderon.learning.fno_fitting import PAPER_BODIES, PAPER_EPOCHS, PAPER_HELD_OUT
 from calderon.operators.fno import FnoShape
 
 
@@ -13,10 +12,9 @@ class Effort:
 
     Attributes:
         counts: Sizes of the training set; a study that needs one takes the last.
-        steps: Of a run; None for the paper's 250 epochs.
+        steps: Of a run on the most bodies; None for the paper's recipe, with its 250 epochs.
+        growth: The power of the count of bodies that the steps grow with.
         polar: Width, depth and radii of the polar operator.
-        hurry: The FNO's factor on the steps, and its learning rate. In a short run of the
-            paper's recipe it would never leave the background.
         pixels: The resolution that the FNO trains at. Tests have twice as many.
         held_out: Bodies that choose the FNO's best epoch.
         tests: Test bodies.
@@ -25,17 +23,19 @@ class Effort:
 
     counts: tuple[int, ...]
     steps: int | None
+    growth: float = field(default=0, repr=False)
     batch: int
     polar: tuple[int, int, int]
     fno: FnoShape
-    hurry: tuple[int, float] = field(default=(1, PaperSchedule.rate), repr=False)
     pixels: int
     held_out: int
     tests: int
     cells: int
 
     def steps_on(self, count: int) -> int:
-        return self.steps or PAPER_EPOCHS * -(-count // self.batch)
+        if self.steps:
+            return round(self.steps * (count / self.counts[-1]) ** self.growth)
+        return PAPER_EPOCHS * -(-count // self.batch)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,14 +62,14 @@ _PAPER = Effort(
 SIZES = {
     "quick": Size(
         sweeps=Effort(
-            counts=(4, 16, 64, 256),
-            steps=150,
+            counts=(16, 64, 256, 1024),
+            steps=2000,
+            growth=0.5,
             batch=16,
             polar=(24, 2, 12),
-            fno=FnoShape(hidden_channels=16, n_modes=4, head_channels=32),
-            hurry=(3, 0.03),
-            pixels=24,
-            held_out=16,
+            fno=FnoShape(hidden_channels=16, n_modes=8, head_channels=48),
+            pixels=64,
+            held_out=32,
             tests=64,
             cells=192,
         ),
@@ -79,12 +79,12 @@ SIZES = {
             batch=32,
             polar=(48, 4, 32),
             fno=FnoShape(hidden_channels=24, head_channels=64),
-            hurry=(1, 0.02),
             pixels=48,
             held_out=32,
             tests=100,
             cells=192,
         ),
+        seeds=2,
     ),
     "paper": Size(sweeps=_PAPER, pictures=_PAPER),
 }
