@@ -49,6 +49,7 @@ def test_a_u_net_is_trained_and_scored_beside_our_methods(run):
     assert len((FOLDER / "unet.py").read_text().splitlines()) < 40
 
 
+@pytest.mark.slow
 def test_an_unrolled_method_is_trained_through_the_solver(run):
     blank, unrolled = run("unrolled.py", "40", "8")
     assert unrolled < 0.9 * blank

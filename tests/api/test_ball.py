@@ -14,6 +14,7 @@ CENTRE = np.array([0.35, -0.2, 0.3])
 
 
 @pytest.mark.parametrize("suffix", [".h5", ".npz", ".mat"])
+@pytest.mark.slow
 def test_files_hold_the_volumes_and_matrices(tmp_path, suffix):
     path = tmp_path / f"ball{suffix}"
     kept = calderon.simulate("three-phase", 2, noise=0.01, kernel=9, output=path, **SMALL)

@@ -14,6 +14,7 @@ from calderon.runtime.errors import InputError
 from calderon.studies.wrong_body import PIXELS, wrong_body_cases
 
 
+@pytest.mark.slow
 def test_a_mesh_of_the_disk_gives_the_disks_voltages():
     simulated = calderon.simulate("broad", 2, instrument="rpi", pixels=128)
     found = ImageModel(simulated.data.instrument, 128, 12_000).voltages(
@@ -66,6 +67,7 @@ def test_an_empty_body_shows_a_wrong_first_electrode_or_outline():
 
 
 @pytest.mark.parametrize("absolute", [False, True])
+@pytest.mark.slow
 def test_the_shipped_model_images_a_thorax_whose_outline_is_wrong(absolute):
     thorax = load_instrument("thorax")
     errors = []
@@ -81,6 +83,7 @@ def test_the_shipped_model_images_a_thorax_whose_outline_is_wrong(absolute):
     assert ((image.lower <= truth) & (truth <= image.upper))[0, image.inside].mean() > 0.7
 
 
+@pytest.mark.slow
 def test_a_model_trained_on_an_outline_serves_that_body_alone(tmp_path):
     body, model = tmp_path / "l.toml", tmp_path / "l.safetensors"
     body.write_text(

@@ -51,6 +51,7 @@ def test_workers_solve_what_one_machine_would(local, tmp_path):
     assert sum(worker.state.executed_count for worker in local.workers.values()) == 8
 
 
+@pytest.mark.slow
 def test_losing_workers_loses_no_samples(local, tmp_path, monkeypatch):
     options = {"prior": "three-phase", "count": 900, **SMALL}
     calderon.simulate(**options, output=tmp_path / "whole.h5")

@@ -7,6 +7,7 @@ import calderon
 from calderon.studies import comparison
 
 
+@pytest.mark.slow
 def test_the_study_scores_every_method_on_a_users_file(tmp_path, monkeypatch):
     small = {"COUNTS": {"quick": 1}, "_FACTORS": (1,), "_RADII": (), "_MEAN_OF": 4}
     small |= {

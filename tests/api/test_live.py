@@ -79,6 +79,7 @@ def test_input_without_frames_is_refused():
         list(arriving_frames(io.StringIO("hello\n1,2,3\n"), None, Counter()))
 
 
+@pytest.mark.slow
 def test_the_command_answers_each_line_and_saves_at_the_end(tank, tmp_path):
     command = [sys.executable, "-m", "calderon", "reconstruct", "-", "-o", tmp_path / "run.npz"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

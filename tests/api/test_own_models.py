@@ -33,6 +33,7 @@ def small_network():
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.slow
 def test_the_misfit_tells_a_functions_right_image_from_a_wrong_one(kind, tmp_path):
     made = calderon.simulate(count=2, seed=3, **KINDS[kind])
     truth = made.conductivity[:]
@@ -82,6 +83,7 @@ def test_any_object_that_prepares_is_a_method(bodies):
     assert set(by_model.model) == {"broad"}
 
 
+@pytest.mark.slow
 def test_a_network_resumes_exactly_and_loads_into_a_module(tmp_path, monkeypatch, bodies):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     options, path, steps = (

@@ -45,6 +45,7 @@ def test_the_authors_pair_of_files_is_scored_the_right_way_up(shared):
     assert scores["relative_l1"] < 0.1
 
 
+@pytest.mark.slow
 def test_ktc2023_at_every_level(shared):
     folder = shared / "ktc2023"
     frames = [

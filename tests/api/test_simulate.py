@@ -44,6 +44,7 @@ def test_every_format_holds_what_memory_holds(tmp_path, suffix, instrument):
         np.testing.assert_array_equal(getattr(stored.data, name)[:], getattr(kept.data, name)[:])
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_file(tmp_path):
     options = "--prior", "lognormal", "-n", "2000", "--pixels", "48", "--grid", "32", "--modes", "8"
     output = tmp_path / "killed.h5"

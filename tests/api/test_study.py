@@ -24,6 +24,7 @@ def test_no_go(tmp_path):
     assert all(sizes.count(size) == size for size in (1, 2, 3, 4, 8))  # Each eigenvalue crosses.
 
 
+@pytest.mark.slow
 def test_factorization(tmp_path, monkeypatch):
     monkeypatch.setattr(factorization, "run", partial(factorization.run, epsilons=[0.7]))
     monkeypatch.setattr(factorization, "GRID", (16,))
@@ -33,6 +34,7 @@ def test_factorization(tmp_path, monkeypatch):
     assert all(float(row["product_error"]) < 1e-6 for row in rows)
 
 
+@pytest.mark.slow
 def test_semilinear(tmp_path, monkeypatch):
     monkeypatch.setattr(
         semilinear, "run", partial(semilinear.run, steps=80, samples=128, grids=[128])
@@ -43,6 +45,7 @@ def test_semilinear(tmp_path, monkeypatch):
         assert float(by_method["invertible"][column]) < 0.6 * float(by_method["linear"][column])
 
 
+@pytest.mark.slow
 def test_darcy(tmp_path, monkeypatch):
     monkeypatch.setattr(darcy, "run", partial(darcy.run, seconds=0.05, samples=40, points=16))
     ((operator, _, mean),) = run("darcy", tmp_path)
@@ -57,6 +60,7 @@ def test_bad_input_is_refused_before_any_work(tmp_path):
         study("semilinear", tmp_path / "file")
 
 
+@pytest.mark.slow
 def test_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(limit, "CASES", [limit.Case("lognormal", 0.2, 2, 60, 16, 6)])
     (row,), bodies = run("limit", tmp_path)

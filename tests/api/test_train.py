@@ -15,6 +15,7 @@ def disc(rng):
 
 
 @pytest.mark.parametrize("instrument", [None, "adjacent8"])
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_very_same_weights(tmp_path, monkeypatch, instrument):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     options, taken = {"instrument": instrument, "steps": 12, **TINY}, []
@@ -38,6 +39,7 @@ def test_an_interrupted_run_resumes_to_the_very_same_weights(tmp_path, monkeypat
 
 
 @pytest.mark.parametrize("instrument", [None, "adjacent8"])
+@pytest.mark.slow
 def test_a_short_run_learns_a_users_prior_and_its_file_says_the_same(tmp_path, instrument):
     model = calderon.train(
         disc, instrument=instrument, steps=150, output=tmp_path / "disc.safetensors", **TINY
@@ -50,6 +52,7 @@ def test_a_short_run_learns_a_users_prior_and_its_file_says_the_same(tmp_path, i
     assert calderon.evaluate(tmp_path / "disc.safetensors", test) == scores
 
 
+@pytest.mark.slow
 def test_a_dataset_trains_as_its_images_do(tmp_path):
     images = np.stack([disc(np.random.default_rng(seed)) for seed in range(20)])
     calderon.simulate(conductivity=images, grid=96, output=tmp_path / "clean.h5")
@@ -92,6 +95,7 @@ def test_an_impossible_run_is_refused(options, cause):
 FNO = {"architecture": "fno", "count": 40, "hidden_channels": 8, "n_modes": 4, "pixels": 16}
 
 
+@pytest.mark.slow
 def test_the_fno_learns_at_one_resolution_and_images_at_others(tmp_path):
     calderon.train(disc, epochs=100, batch=16, noise=0.01, output=tmp_path / "fno", **FNO)
     test = calderon.simulate(disc, 8, noise=0.002, seed=3)
@@ -126,6 +130,7 @@ def test_the_fno_is_the_papers_by_default():
     assert model.training["recipe"]["schedule"]["rate"] == 8e-3
 
 
+@pytest.mark.slow
 def test_a_model_for_strong_noise_is_no_worse_on_clean_data():
     model, test = calderon.train(disc, steps=120, noise=0.2, **TINY), calderon.simulate(disc, 8)
     clean, noisy = (calderon.evaluate(model, test, noise=n)["relative_l1"] for n in (0, 0.2))

@@ -88,6 +88,7 @@ def test_the_demo_draws_a_good_image(run):
         assert picture.width > 2 * picture.height
 
 
+@pytest.mark.slow
 def test_simulate_train_evaluate_reconstruct(run):
     run("simulate --prior lognormal -n 40 --pixels 64 --grid 32 -o data.h5")
     assert "120 steps on 40 bodies" in run(

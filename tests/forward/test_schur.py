@@ -38,6 +38,7 @@ def by_scikit_fem(nodes, cells, conductivity, ports, ground):
     density=st.sampled_from([0.02, 0.2, 1.0]),
     samples=st.integers(1, 19),
 )
+@pytest.mark.slow
 def test_any_mesh_and_any_ports_agree_with_scikit_fem(
     seed, dimension, n_nodes, n_ports, density, samples
 ):

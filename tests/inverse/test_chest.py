@@ -121,6 +121,7 @@ def test_what_the_model_cannot_image_is_refused(breath):
         calderon.reconstruct(measure(0.2 * LUNGS, "trigonometric16"), model=model)
 
 
+@pytest.mark.slow
 def test_a_model_is_trained_stored_and_named(tmp_path, breath):
     path = tmp_path / "own.safetensors"
     model = calderon.train(architecture="chest", steps=2, output=path)

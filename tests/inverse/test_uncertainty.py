@@ -46,6 +46,7 @@ CASES = [
 
 
 @pytest.mark.parametrize(("prior", "model", "instrument"), CASES)
+@pytest.mark.slow
 def test_intervals_hold_the_truth_the_image_and_the_draws(prior, model, instrument):
     truth, image = case(prior, instrument)[0], imaged(prior, model, instrument)
     most = 0.94 if prior == "lognormal" else 1
@@ -143,6 +144,7 @@ def test_the_flow_is_a_certified_operator_on_functions():
     assert flow.operator.guarantee.lower > 0
 
 
+@pytest.mark.slow
 def test_a_file_without_error_bars_images_alike_and_can_be_given_them(tmp_path):
     path, (truth, data) = tmp_path / "old.safetensors", case("lognormal")
     replace(calderon.load_model("lognormal"), uncertainty=None, novelty=None).save(path)

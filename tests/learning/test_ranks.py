@@ -19,6 +19,7 @@ for name, options in {RUNS}.items():
 
 
 @pytest.mark.skipif(not torch.distributed.is_available(), reason="PyTorch is not distributed")
+@pytest.mark.slow
 def test_two_processes_train_the_weights_of_one(tmp_path):
     (tmp_path / "train.py").write_text(SCRIPT)
     launch = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]

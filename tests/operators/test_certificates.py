@@ -58,6 +58,7 @@ def test_modewise_certificates_are_sharp_and_true(kind, scramble):
     assert found.slack(bounds) < min(1.3, found.slack(operator.guarantee))
 
 
+@pytest.mark.slow
 def test_a_trained_certificate_is_true_and_within_a_factor_of_two():
     operator = ops.InvertibleOperator(n_modes=5, depth=2, width=16, lower=0.01, upper=100)
     optimiser = torch.optim.Adam(operator.parameters(), 3e-2)

@@ -235,6 +235,7 @@ def test_impossible_options_are_refused(options):
         calderon.reconstruct(tank(), **options)
 
 
+@pytest.mark.slow
 def test_pytorch_is_not_loaded():
     script = (
         "import sys, calderon; tank = calderon.simulate('shape', instrument='adjacent8')\n"
@@ -261,6 +262,7 @@ def test_kit4_absolutely(shared, case, method):
         assert all(np.linalg.norm(found - place, axis=1).min() < 0.1 for place in places)
 
 
+@pytest.mark.slow
 def test_the_rpi_phantom_has_two_lungs_and_a_heart(shared):
     image = imaged(calderon.read(shared / "eidors/rpi/ACT2000r.txt"), "tv")
     found, labels = image.conductivity[0], image.labels[0]

@@ -223,7 +223,10 @@ def running(kind, folder):
             process.terminate()
 
 
-@pytest.fixture(scope="module", params=[Chromium, Firefox])
+BROWSERS = [pytest.param(kind, marks=pytest.mark.slow) for kind in (Chromium, Firefox)]
+
+
+@pytest.fixture(scope="module", params=BROWSERS)
 def browser(request, tmp_path_factory):
     with running(request.param, tmp_path_factory.mktemp("browser")) as opened:
         yield opened
