@@ -22,7 +22,7 @@ from calderon.geometry.builtin import body_instrument, evenly, named_outline
 from calderon.geometry.instrument import Protocol
 
 VOXELS, HELD = 48, 1.5
-WEIGHTS = 0.1, 0.3, 1.0
+WEIGHTS = 1, 5, 25
 
 
 def cylinder(levels, each, height=0.2, skip=0):
@@ -105,7 +105,7 @@ def usual(count):
 
 def cylinders():
     instrument = calderon.load_instrument("cylinder2x16")
-    data, bodies = in_a_cylinder(instrument, usual(18), 0)
+    data, bodies = in_a_cylinder(instrument, usual(15), 0)
     compared("Balls, rods and boxes in two rings of 16", instrument, data, bodies, at_most=0.6)
     seconds, draw = timed(lambda: imager(instrument, *data), time.process_time)
     report("  setting up (s)", seconds)
@@ -117,7 +117,7 @@ def cylinders():
         "Four rings of 8, 30 cm high": cylinder([0.06, 0.12, 0.18, 0.24], 8, 0.3),
         "Two rings of 20, skip 4, 14 cm high": cylinder([0.04, 0.1], 20, 0.14, 4),
     }.items():
-        compared(name, other, *in_a_cylinder(other, usual(6), 1), weights=(0.3,))
+        compared(name, other, *in_a_cylinder(other, usual(4), 1), weights=(5,))
 
 
 def unseen():
@@ -127,7 +127,7 @@ def unseen():
             f"Never seen: {name}",
             instrument,
             *in_a_cylinder(instrument, [draw] * 3, 2),
-            weights=(0.3,),
+            weights=(5,),
         )
 
 
@@ -146,7 +146,7 @@ def trained(instrument, minutes, **budget):
 def head(model=None):
     instrument, rng = made.head(), np.random.default_rng(3)
     space = made.Space(np.zeros(3), np.array([0.08, 0.1, 0.075]), upright=False)
-    bodies = [draw(rng, space) for draw in usual(12)]
+    bodies = [draw(rng, space) for draw in usual(9)]
     data = made.measured(rng, instrument, made.head_mesh(5, rng), bodies)
     model = model or trained(instrument, 10, steps=1200, count=8000)
     compared("Balls, rods and boxes in a head", instrument, data, bodies, 0.75, model=model)
@@ -180,7 +180,7 @@ def sheet(model=None):
     data = made.measured(
         rng, instrument, made.misplaced_sheet(rng, instrument), bodies, made.by_skfem
     )
-    model = model or trained(instrument, 3, steps=2000, count=20_000)
+    model = model or trained(instrument, 3, steps=2700, count=12_000)
     draw = imager(instrument, *data, model=model, pixels=64)
     report(
         "One to three touches on 20 cm: error of position (mm)",

@@ -1,5 +1,7 @@
 """The operator for any body, on data from meshes that its training never solves on."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,7 @@ import calderon
 from calderon.forward.body import BodyModel
 from calderon.geometry.cells import mesh_of
 from calderon.inverse.calibration import calibrate
+from calderon.inverse.learned.lattice.served import is_usual_cylinder
 from calderon.learning.architectures import usual_architecture
 from calderon.runtime.errors import InputError
 
@@ -60,7 +63,7 @@ def test_bodies_that_no_map_to_the_disk_suits_get_the_lattice(tmp_path, text, ar
 @pytest.mark.slow
 def test_a_sheet_learns_where_it_is_touched(tmp_path):
     sheet, places = calderon.load_instrument("sheet"), [[0.05, -0.01], [-0.04, 0.055]]
-    sizes = {"steps": 120, "count": 600, "hidden_channels": 16, "depth": 3}
+    sizes = {"steps": 240, "batch": 12, "count": 900, "hidden_channels": 16, "depth": 3}
     calderon.train(instrument=sheet, output=tmp_path / "a.safetensors", **sizes)
     data = measured(sheet, [ball(place, 0.022, 1.0) for place in places], 14_000)
     image = calderon.reconstruct(data, model=tmp_path / "a.safetensors", pixels=40)
@@ -96,3 +99,87 @@ def test_misplaced_electrodes_on_a_solid_are_not_taken_for_gains():
     problem = calibrate(data).on_mesh
 
     assert problem.errors.model_error < 0.02  # It was 0.2, which blurs every image.
+
+
+BALLS = [([0.04, -0.02, 0.07], 0.028, -4), ([-0.03, 0.04, 0.14], 0.03, 3)]
+
+
+@pytest.fixture(scope="module")
+def tank():
+    bodies = [*(ball(*each) for each in BALLS), lambda points: 0 * points[:, 0]]
+    return measured(calderon.load_instrument("cylinder2x16"), bodies, 60_000)
+
+
+def test_the_shipped_model_finds_balls_in_a_cylinder_and_nothing_in_water(tank):
+    image = calderon.reconstruct(tank, pixels=32)
+
+    assert image.model.tolist() == ["cylinder"] * 3 and (image.misfit < 2).all()
+    assert np.abs(image.change[2]).max() < 0.01
+    for frame, (centre, radius, contrast) in enumerate(BALLS):
+        logs = ball(centre, radius, contrast)(points_of(image))
+        truth = image.baseline[frame] * np.exp(logs)
+        covered = (image.lower[frame] <= truth) & (truth <= image.upper[frame])
+        assert np.linalg.norm(centre_of(image, frame) - centre) < 0.008
+        assert np.sign(image.change[frame].sum()) == np.sign(contrast)
+        assert covered[image.inside].mean() > 0.85 and covered[logs != 0].mean() > 0.85
+
+
+def test_its_file_is_small_and_survives_a_round_trip(tmp_path):
+    calderon.load_model("cylinder").save(tmp_path / "copy")
+    models = calderon.load_model("cylinder"), calderon.load_model(tmp_path / "copy")
+
+    assert (tmp_path / "copy").stat().st_size < 1_000_000
+    np.testing.assert_equal(*(model.stored() for model in models))
+
+
+def test_it_follows_the_water_and_does_without_an_electrode(tank):
+    voltages = np.where(tank.instrument.protocol.touching([20]), np.nan, tank.voltages[:1] / 1.1)
+    image = calderon.reconstruct(replace(tank, voltages=voltages), pixels=32)
+
+    assert np.median(image.change) == pytest.approx(0.1, abs=0.01)
+    assert np.linalg.norm(centre_of(image) - BALLS[0][0]) < 0.01
+
+
+@pytest.mark.slow
+def test_a_frame_that_it_does_not_explain_goes_to_total_variation():
+    def petals(points):
+        return 0.7 * np.sin(5 * np.arctan2(points[:, 0], points[:, 1]) + 30 * points[:, 2])
+
+    data = measured(calderon.load_instrument("cylinder2x16"), [petals], 30_000)
+    alone, image = (calderon.reconstruct(data, pixels=24, model=m) for m in ("cylinder", None))
+
+    assert alone.outside[0] and image.model[0] == "tv" and image.misfit[0] < 2
+    assert (image.lower <= alone.lower).all() and (alone.upper <= image.upper).all()
+
+
+@pytest.mark.parametrize(
+    ("text", "served"),
+    [
+        ('electrodes = 12\nrings = 3\nheight = "12 cm"', True),
+        ('electrodes = 16\nrings = 1\nheight = "20 cm"', False),
+        ('electrodes = 8\nrings = 5\nheight = "20 cm"', False),
+        ('electrodes = 4\nrings = 4\nheight = "20 cm"', False),
+        ('electrodes = 16\nrings = 2\nheight = "90 cm"', False),
+    ],
+)
+def test_it_serves_only_cylinders_like_those_of_its_training(tmp_path, text, served):
+    (tmp_path / "a.toml").write_text(f'{text}\nradius = "10 cm"\ndirection = "clockwise"')
+
+    assert is_usual_cylinder(calderon.load_instrument(tmp_path / "a.toml")) == served
+
+
+def test_two_belts_in_a_zigzag_show_two_lungs(shared, tmp_path):
+    turns = np.pi / 2 + 2 * np.pi * np.arange(16) / 16
+    places = np.c_[17 * np.cos(turns), 12 * np.sin(turns), np.tile([16, 10], 8)].round(2).tolist()
+    (tmp_path / "a.toml").write_text(
+        'outline = "ellipse"\nsize = ["34 cm", "24 cm"]\nheight = "26 cm"\nunit = "cm"\n'
+        f"positions = {places}"
+    )
+    recording = shared / "lungs" / "vivo150905_t2_001.get"
+    image = calderon.reconstruct(
+        recording, instrument=tmp_path / "a.toml", frames="0:45", pixels=24
+    )
+    air = -image.change[image.curve.argmin()].sum((0, 1))
+
+    right, middle, left = air[:10].max(), air[10:14].min(), air[14:].max()
+    assert min(right, left) > max(1.4 * middle, 0.5 * max(right, left))

@@ -13,7 +13,9 @@ from calderon.inverse.learned.shipped import FOLDER, NAMES
 SOURCE = FOLDER / "lognormal.safetensors"
 
 
-@pytest.mark.parametrize("name", [name for name in NAMES if name not in ("ball", "chest", "tank")])
+@pytest.mark.parametrize(
+    "name", [name for name in NAMES if name not in ("ball", "chest", "tank", "cylinder")]
+)
 def test_a_shipped_model_is_small_and_survives_a_round_trip(tmp_path, name):
     assert (FOLDER / f"{name}.safetensors").stat().st_size <= 4_000_000
     model = calderon.load_model(name)

@@ -3,6 +3,7 @@
 1. A shipped model images the data, since on bodies like its prior's it errs least.
    For NtD matrices four models compete for each frame. For electrodes the reference tells a chest
    from a tank, and the model made for the very instrument goes before a general one.
+   A solid with two to four rings goes to `cylinder`.
    Matrices of a part of the boundary go to `ring32`, which knows rings with gaps.
 2. Each image is checked by simulating its data. One of a tank that fails is moved to fit, where the
    network is in doubt; that keeps its edges. A chest's is left, since no flat mesh fits it.
@@ -21,7 +22,7 @@ from calderon.data.measurement import BallData
 from calderon.inverse.calibration import Calibrated
 from calderon.inverse.grid import Grid
 from calderon.inverse.learned.chest.belt import is_belt
-from calderon.inverse.learned.shipped import NTD_MODELS, load_model, model_for
+from calderon.inverse.learned.shipped import NTD_MODELS, load_model, model_for, no_model
 from calderon.inverse.methods import GaussNewton, Learned, TotalVariation
 from calderon.inverse.reconstructor import Reconstructor, prepared
 from calderon.runtime.errors import InputError, NoModelError
@@ -49,10 +50,7 @@ def learned(method: Learned, calibrated: Calibrated, grid: Grid) -> Reconstructo
         return model.prepare(method, calibrated, grid)
     instrument = calibrated.instrument
     if instrument and instrument.body and instrument.body.outline is None:
-        raise NoModelError(
-            "Learned models for electrodes need a flat body without holes; tv, gauss-newton and "
-            "greit take any."
-        )
+        return _for_other_bodies(method, calibrated, grid)
     if instrument and is_belt(instrument) and calibrated.is_chest:
         return load_model("chest").prepare(method, calibrated, grid)
     if not method.check:
@@ -96,16 +94,34 @@ def _for_electrodes(method: Learned, calibrated: Calibrated, grid: Grid) -> Reco
 
 
 def _for_any_tank(method: Learned, calibrated: Calibrated, grid: Grid) -> Reconstructor:
-    from calderon.inverse.learned.refinement import ClassicalOpinion, Refinement
     from calderon.inverse.learned.tank.reconstructor import TankReconstructor
+
+    first = TankReconstructor(load_model("tank"), method, calibrated, grid, corrects_above=_POOR)
+    return _or_total_variation(first, method, calibrated, grid)
+
+
+def _or_total_variation(
+    first: Reconstructor, method: Learned, calibrated: Calibrated, grid: Grid
+) -> Reconstructor:
+    from calderon.inverse.learned.refinement import ClassicalOpinion, Refinement
 
     edged = TotalVariation()
     return Refinement(
-        TankReconstructor(load_model("tank"), method, calibrated, grid, corrects_above=_POOR),
+        first,
         lambda: ClassicalOpinion(edged, calibrated, grid, continues=False, seed=method.seed),
         doubted=_outside,
         preferred=lambda first, second: second < np.maximum(first, _POOR),
     )
+
+
+def _for_other_bodies(method: Learned, calibrated: Calibrated, grid: Grid) -> Reconstructor:
+    from calderon.inverse.learned.lattice.served import is_usual_cylinder
+
+    assert calibrated.instrument
+    if not is_usual_cylinder(calibrated.instrument):
+        raise no_model(calibrated.instrument)
+    first = load_model("cylinder").prepare(method, calibrated, grid)
+    return _or_total_variation(first, method, calibrated, grid) if method.check else first
 
 
 def _unexplained(images: Image) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Training losses on the polar grid, for each kind of decoder."""
+"""Training losses of spreads, and on the polar grid for each kind of decoder."""
 
 from functools import lru_cache
 
@@ -11,6 +11,12 @@ from calderon.data.labels import label_threshold
 from calderon.geometry.grids import PolarGrid
 from calderon.inverse.learned.decoder import RegionDecoder, SmoothDecoder
 from calderon.learning.metrics import WINDOW, similarity
+
+
+def pinball(log_spread: Tensor, error: Tensor, level: float) -> Tensor:
+    """Least where the spread is the quantile of the positive error at this level."""
+    excess = error.detach().log() - log_spread
+    return level * excess + F.relu(-excess)
 
 
 def smooth_loss(decoder: SmoothDecoder, output: Tensor, amplitude: Tensor, logs: Tensor) -> Tensor:

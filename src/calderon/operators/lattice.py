@@ -136,9 +136,8 @@ def _posterior(observed: Observed, trust: Tensor, chances: Tensor) -> tuple[Tens
     modes, coefficients = observed.modes, observed.coefficients
     prior = (chances + _LEAST_CHANCE) / observed.leeway.square() * observed.context[0].flatten()
     own, nodes = prior.topk(prior.shape[1] // _FOCUS, sorted=False)
-    shared = ((prior.sum(1) - own.sum(1)) / (prior.shape[1] - own.shape[1])).clamp(min=1e-4)[
-        :, None
-    ]
+    rest = prior.sum(1, keepdim=True) - own.sum(1, keepdim=True)
+    shared = (rest / (prior.shape[1] - own.shape[1])).clamp(min=1e-4)
     own = (own - shared).clamp(min=0)
     columns = F.embedding(nodes, modes.T.contiguous()) * own.sqrt()[..., None]
     gram = columns.mT @ columns
@@ -148,6 +147,22 @@ def _posterior(observed: Observed, trust: Tensor, chances: Tensor) -> tuple[Tens
     weights = torch.cholesky_solve(coefficients[..., None], torch.linalg.cholesky_ex(gram).L)
     slope = weights[..., 0] @ modes
     return slope * shared.expand_as(prior).scatter_add(1, nodes, own), slope
+
+
+def _answer(
+    observed: Observed, first: _FirstLook, odds: Tensor, proposals: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The posterior mean under a stage's odds, and the fields that the next stage is given.
+
+    Those are that mean, where the data asks for more variance, and what each proposal leaves.
+    """
+    chances, leeway = odds.logsumexp(1).sigmoid(), observed.leeway
+    estimate, slope = _posterior(observed, first.filters[:, 0], chances)
+    slope = slope * first.resolution[:, 0].rsqrt()
+    slope = slope * (slope.square().mean(1, keepdim=True) + 1e-12).rsqrt()
+    left = first.unexplained(observed.coefficients, 8 * proposals * chances[:, None] / leeway)
+    found = torch.stack([_squashed(estimate * leeway), slope], 1)
+    return estimate, torch.cat([found, 3 * F.softsign(left)], 1)
 
 
 class _Layer(nn.Module):
@@ -193,29 +208,19 @@ class LatticeOperator(nn.Module):
             first = _FirstLook(observed)
         context = observed.context.flatten(1).expand(len(observed.conditions), -1, -1)
         patches = self.lift(_folded(torch.cat([first.features(leeway), context], 1), lattice))
-        patches = patches + self.condition(observed.conditions).unflatten(
-            0, (-1, *[1] * len(lattice))
-        )
+        conditions = self.condition(observed.conditions)
+        patches = patches + conditions.unflatten(0, (-1, *[1] * len(lattice)))
         guesses, estimate = list[Tensor](), first.estimates[:, 0]
         for number, layer in enumerate(self.layers):
             if number and number % 2 == 0:
-                odds, proposals = _unfolded(self.asks[len(guesses)](patches)).split(
-                    [2, _PROPOSALS], 1
-                )
-                odds = 2 * odds - 3
+                asked = _unfolded(self.asks[len(guesses)](patches))
+                odds, proposals = 2 * asked[:, :2] - 3, asked[:, 2:]
                 with exactly:
-                    chances = odds.detach().logsumexp(1).sigmoid()
-                    estimate, slope = _posterior(observed, first.filters[:, 0], chances)
-                    slope = slope * first.resolution[:, 0].rsqrt()
-                    slope = slope * (slope.square().mean(1, keepdim=True) + 1e-12).rsqrt()
-                    proposals = 8 * proposals * chances[:, None] / leeway
-                    left = first.unexplained(observed.coefficients, proposals)
-                found = torch.stack([_squashed(estimate * leeway), slope], 1)
-                answer = torch.cat([found, 3 * F.softsign(left)], 1)
+                    estimate, answer = _answer(observed, first, odds.detach(), proposals)
                 patches = patches + self.answers[len(guesses)](_folded(answer, lattice))
                 guesses.append(odds)
             patches = layer(patches)
         normed = self.norm(patches)
         fields = _unfolded(self.head(normed))
-        fields = torch.cat([3 * fields[:, :2] - 3, fields[:, 2:]], 1)
+        fields = torch.cat([3 * fields[:, :2] - 3, fields[:, 2:]], 1)  # Most nodes hold nothing.
         return Solved(fields, guesses, estimate * leeway, normed.flatten(1, -2).mean(1).float())

@@ -10,7 +10,7 @@ from calderon.geometry.grids import PIXELS
 from calderon.priors import volumes
 from calderon.priors.fields import lognormal, shape, three_phase
 from calderon.priors.inclusions import broad, inclusions, tissue
-from calderon.priors.objects import blobs, objects, touches
+from calderon.priors.objects import blobs, breaths, objects, touches
 from calderon.priors.organs import broad_organs, organs
 from calderon.priors.phantoms import heart_and_lungs
 from calderon.priors.tanks import tank
@@ -50,6 +50,7 @@ BALL_PRIORS: dict[str, Callable[..., np.ndarray]] = {
 BODY_PRIORS: dict[str, Callable[..., np.ndarray]] = {
     "objects": objects,
     "blobs": blobs,
+    "breaths": breaths,
     "touches": touches,
 }
 """Those that draw on the canvas of any body."""

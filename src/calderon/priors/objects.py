@@ -1,4 +1,4 @@
-"""Priors that fit themselves to any body, flat or solid: objects, soft changes, and touches.
+"""Priors that fit themselves to any body, flat or solid: objects, soft changes and touches.
 
 Each draws a conductivity on a body's canvas, with a background of 1. Sizes are shares of the
 body's own scale, which is the radius of a disk. The ranges were set by judgement.
@@ -119,6 +119,24 @@ def _log_blobs(rng: np.random.Generator, room: _Room) -> np.ndarray:
 def blobs(rng: np.random.Generator, canvas: Canvas) -> np.ndarray:
     """One to four soft changes of 5% to threefold, as tissues and plumes make. No anatomy."""
     return np.exp(_log_blobs(rng, _room(canvas)) * log_uniform(rng, 0.05, 1.2))
+
+
+def breaths(rng: np.random.Generator, canvas: Canvas) -> np.ndarray:
+    """Air in a lung at low x and one at high x, in any shares, with `blobs`; or those alone."""
+    room = _room(canvas)
+    logs = _log_blobs(rng, room)
+    if rng.random() < 0.75:
+        logs *= rng.uniform(0, 0.5) / np.abs(logs).max()
+        middle, halves = (np.array([f(axis) for axis in room.axes]) for f in (np.mean, np.ptp))
+        halves[2:], d = 2 * room.scale, room.dimension
+        both = rng.normal(0, [0.02, 0.05, 0.1][:d]), rng.lognormal(0, 0.15, d)
+        for side in -1, 1:
+            place = both[0] + rng.normal(0, 0.03, d) + 0.23 * side * np.eye(d)[0]
+            sizes = both[1] * rng.lognormal(0, 0.15, d) * [0.15, 0.28, 0.4][:d]
+            squares = sum(room.squares(middle + place * halves, np.eye(d), sizes * halves))
+            share = rng.uniform(0.5, 1) if rng.random() < 0.8 else rng.uniform(-0.1, 0.5)
+            logs -= share * np.exp(-(np.minimum(squares, 4) ** rng.uniform(1.2, 3)))
+    return np.exp(logs * log_uniform(rng, 0.04, 0.8) * (1 if rng.random() < 0.85 else -1))
 
 
 def objects(rng: np.random.Generator, canvas: Canvas) -> np.ndarray:

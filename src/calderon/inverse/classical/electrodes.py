@@ -127,6 +127,10 @@ class ElectrodeProblem(Problem):
         # Errors grow with the values, the more so the less the body is like its model.
         growth = 0.1 + 10 * errors.distortion
         self._weights = np.hypot(1, growth) / np.hypot(1, growth * sizes.clip(0.5)) / protocol.norms
+        if instrument.dimension == 3:
+            # Values between rings nearly cancel. Where the model has even their sign wrong, their
+            # gain comes out small, and dividing by it would let them make the image.
+            self._weights *= errors.gains.clip(max=1)
         # A chest's wrong shape gives errors so like a body that the evidence takes them for one.
         self.smoothing = 1 + _MISSHAPEN * min(errors.distortion, 1) ** 4 * errors.is_chest
         self.errors = Errors(

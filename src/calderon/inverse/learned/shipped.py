@@ -21,7 +21,7 @@ NTD_MODELS = "broad", "shape", "three-phase", "lognormal"
 RING_MODELS = "ktc2023", "tank"  # The more particular first.
 POLAR_RING_MODELS = "ring16", "ring32"
 BODY_MODELS = ("thorax",)
-NAMES = NTD_MODELS + RING_MODELS + POLAR_RING_MODELS + BODY_MODELS + ("chest", "ball")
+NAMES = NTD_MODELS + RING_MODELS + POLAR_RING_MODELS + BODY_MODELS + ("chest", "ball", "cylinder")
 _MOST_ELECTRODES = 32  # Of any of those. Asking them would load PyTorch.
 _SAME = {"chest16": "chest", "chest32": "chest"}
 
@@ -70,8 +70,12 @@ def model_for(instrument: Instrument) -> Model:
     for model in map(_shipped, names if instrument.electrodes.count <= _MOST_ELECTRODES else ()):
         if model.rings.include(instrument):
             return model
+    raise no_model(instrument)
+
+
+def no_model(instrument: Instrument) -> NoModelError:
     what = f"a ring of {instrument.electrodes.count} electrodes"
-    raise NoModelError(
+    return NoModelError(
         f"No shipped model serves {instrument.name if instrument.body else what}. "
         "Make one with `calderon train --instrument FILE.toml`, and pass it as the model."
     )

@@ -21,7 +21,7 @@ from calderon.inverse.learned.lattice.encoder import (
     View,
     problem_of,
 )
-from calderon.learning.lattice.vessels import Vessel
+from calderon.learning.lattice.vessels import Vessel, stated_impedance
 from calderon.learning.setups import live_values
 from calderon.priors.objects import blobs
 from calderon.quality.values import trusted_values
@@ -73,9 +73,16 @@ class Recording:
 
 
 def _measured(
-    rng: np.random.Generator, instrument: Instrument, impedances: np.ndarray, *, absolute: bool
-) -> tuple[ElectrodeData, np.ndarray]:
-    """With gains, drift, noise and missing values. The first matrix is the reference's."""
+    rng: np.random.Generator,
+    instrument: Instrument,
+    impedances: np.ndarray,
+    absolute: bool,
+    living: bool,
+) -> tuple[ElectrodeData, np.ndarray, np.ndarray]:
+    """What to calibrate on, the log of each frame's water, and the frames with their errors.
+
+    The first matrix is the reference's.
+    """
     protocol, count = instrument.protocol, len(impedances)
     spread = log_uniform(rng, 0.001, 0.01 if absolute else 0.03)
     gains = [
@@ -83,7 +90,7 @@ def _measured(
         for patterns, which in (protocol.distinct_meters, protocol.distinct_currents)
     ]
     drift = log_uniforms(rng, 0.003, 0.1, count) * rng.standard_normal(count)
-    drift *= (rng.random(count) > _STEADY_SHARE) * (np.arange(count) > 0)
+    drift *= (rng.random(count) > _STEADY_SHARE) * (np.arange(count) > 0) * (not living)
     volts = protocol.voltages(impedances) * gains[0] * gains[1] * np.exp(-drift)[:, None]
     live = live_values(rng, protocol, whole_share=0.88)
     typical = np.square(volts[0] / protocol.norms)[trusted_values(protocol, live)].mean() ** 0.5
@@ -91,10 +98,12 @@ def _measured(
     levels = log_uniforms(rng, 1e-4, 1e-2, count)
     levels[0] = log_uniform(rng, 1e-5, 5e-4)
     volts += levels[:, None] * sizes * rng.standard_normal(volts.shape)
+    if living and rng.random() < 0.6:  # A monitor gives magnitudes, which get the model's signs.
+        volts = np.copysign(volts, protocol.voltages(stated_impedance(instrument)))
     volts[:, ~live] = np.nan
     # Without a reference, the empty body stands in for the frame that the instrument is fitted to.
     first = {"voltages": volts[:1], "reference": None if absolute else volts[0]}
-    return ElectrodeData(instrument=instrument, **first), np.c_[drift, volts][1:]
+    return ElectrodeData(instrument=instrument, **first), drift[1:], volts[1:]
 
 
 def _disturbed(
@@ -103,13 +112,11 @@ def _disturbed(
     """Levelled values with what changes between frames, and what no mesh gets right."""
     errors, count = problem.errors, len(values)
     signal = np.nan_to_num(values - errors.expansion @ errors.homogeneous)
-    strength = np.sqrt(np.square(signal * errors.weights).mean(1, keepdims=True))
+    strength = roughness * np.sqrt(np.square(signal * errors.weights).mean(1, keepdims=True))
     for directions in errors.expansion, *(nuisance.directions for nuisance in errors.nuisances):
         draws = rng.standard_normal((count, directions.shape[1])) @ directions.T
         draws /= np.sqrt(np.square(draws * errors.weights).mean()) + 1e-300
-        values = (
-            values + roughness * strength * log_uniforms(rng, 0.002, 0.04, count)[:, None] * draws
-        )
+        values = values + strength * log_uniforms(rng, 0.002, 0.04, count)[:, None] * draws
     return values + signal * rng.normal(0.03, 0.05, (count, 1))
 
 
@@ -121,19 +128,17 @@ def _recording(
     truth: Truth,
 ) -> Recording:
     absolute = not vessel.living and rng.random() < _ABSOLUTE_SHARE
-    data, frames = _measured(
-        rng, instrument, impedances / (instrument.height or 1), absolute=absolute
-    )
+    impedances = impedances / (instrument.height or 1)
+    data, drift, frames = _measured(rng, instrument, impedances, absolute, vessel.living)
     problem = problem_of(Calibrated(data))
-    levelled = problem.levelled(frames[:, 1:])
-    values = _disturbed(rng, problem, levelled.values, 4 if vessel.living else 1)
+    levelled = problem.levelled(frames)
+    values = _disturbed(rng, problem, levelled.values, 5 if vessel.living else 1)
     whitening = problem.whitening(np.isfinite(values).all(0))
-    encode = LatticeEncoder(
-        Sensitivity(problem, Nodes.of(instrument), absolute=absolute), whitening
-    )
+    seen = Sensitivity(problem, Nodes.of(instrument), absolute=absolute)
+    encode = LatticeEncoder(seen, whitening)
     (departures,), (reciprocal,) = whitening.departures(values)
     encoded = encode(departures, reciprocal, levelled.levels)
-    water = frames[:, 0] - absolute * np.log(encoded.level)
+    water = drift - absolute * np.log(encoded.level)
     return Recording(view=encode.view, encoded=encoded, truth=truth, water=water.astype(np.float32))
 
 
@@ -142,9 +147,10 @@ def recordings_of(rng: np.random.Generator, vessel: Vessel, images: np.ndarray) 
     first = vessel.instruments[0]
     grid = Grid(max(images.shape[1:]), first, first.dimension)
     inside = grid.inside.ravel()
-    logs = np.log(np.where(inside, images.reshape(len(images), -1), 1), dtype=np.float32)
-    if not np.isfinite(logs).all():
+    images = np.where(inside, images.reshape(len(images), -1), 1)
+    if not (np.isrealobj(images) and ((images > 0) & (images < np.inf)).all()):
         raise InputError("Some bodies are not positive and finite all over. Give conductivities.")
+    logs = np.log(images, dtype=np.float32)
     logs -= np.median(logs[:, np.flatnonzero(inside)[:: 1 + inside.sum() // 500]], 1, keepdims=True)
     logs = logs[:, _nearest_inside(grid.inside)] * (rng.random((len(logs), 1)) > _EMPTY_SHARE)
     truth, logs = Truth.of(logs, grid.axes, Nodes.of(first)), np.r_[0 * logs[:1], logs]

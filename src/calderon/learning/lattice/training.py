@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from calderon.geometry.instrument import Instrument
@@ -21,6 +20,7 @@ from calderon.learning.lattice.cylinders import random_cylinder
 from calderon.learning.lattice.examples import Recording, recordings_of
 from calderon.learning.lattice.vessels import Vessel, training_mesh
 from calderon.learning.loop import Schedule
+from calderon.learning.losses import pinball
 from calderon.learning.ranks import share, share_weight
 from calderon.learning.start import RATE_SHARE, starting_model
 from calderon.quality.values import TooFewValuesError
@@ -31,7 +31,7 @@ from calderon.simulation.conductivities import is_sampled
 
 _MINUTES = {2: 2.5, 3: 8.0}
 _STEPS_A_SECOND = {2: 20, 3: 6}
-_WIDTHS, _BATCHES, _RATE = {2: 40, 3: 64}, {2: 24, 3: 16}, 5e-3
+_WIDTHS, _BATCHES, _RATE = {2: 32, 3: 64}, {2: 24, 3: 16}, 5e-3
 _IN_A_VESSEL = 320
 _MOST_BODIES = 150_000  # By default. Each takes about 13 kB.
 _SIMULATING = 0.25  # Of the budget.
@@ -96,9 +96,8 @@ def simulated(bodies: Bodies, count: int) -> list[Recording]:
     """Of about so many bodies, each vessel of which has electrodes and a device of its own."""
     own = bodies.images(count, pixels=_pixels(bodies.instrument))[0] if bodies.instrument else None
     count = count if own is None else own.shape[0]
-    ends = np.linspace(0, count, max(-(-count // _IN_A_VESSEL), min(count // 16, 4), 1) + 1).astype(
-        int
-    )
+    vessels = max(-(-count // _IN_A_VESSEL), min(count // 16, 4))
+    ends = np.linspace(0, count, vessels + 1).astype(int)
 
     def record(number: int) -> list[Recording]:
         rng, part = generator(bodies.seed, "vessels", number), slice(*ends[number : number + 2])
@@ -106,25 +105,23 @@ def simulated(bodies: Bodies, count: int) -> list[Recording]:
             vessel = Vessel(instruments=(bodies.instrument,), warp=log_uniform(rng, 0.001, 0.025))
             return recordings_of(rng, vessel, np.asarray(own[part]))
         vessel = random_cylinder(rng, 2)
-        instrument, source = vessel.instruments[0], "blobs" if vessel.living else bodies.source
+        instrument, source = vessel.instruments[0], "breaths" if vessel.living else bodies.source
         its = replace(bodies, source=source, instrument=instrument, purpose=f"vessel {number}")
         images = its.images(int(part.stop - part.start), pixels=_pixels(instrument))[0]
         return recordings_of(rng, vessel, np.asarray(images[:_IN_A_VESSEL]))
 
     recordings: list[Recording] = []
     with serial_blas():
-        for done, some in enumerate(spread(record, range(len(ends) - 1)), 1):
+        for done, some in enumerate(spread(record, range(vessels)), 1):
             recordings += some
-            bodies.progress("simulating", done / (len(ends) - 1))
+            bodies.progress("simulating", done / vessels)
     if not recordings:
         raise TooFewValuesError
     return recordings
 
 
 def _pinball(log_spread: Tensor, error: Tensor) -> Tensor:
-    """Least where the spread is the `SPREAD_LEVEL` quantile of the error."""
-    excess = (error.detach() + 1e-5).log() - log_spread
-    return SPREAD_LEVEL * excess + F.relu(-excess)
+    return pinball(log_spread, error + 1e-5, SPREAD_LEVEL)
 
 
 def losses(network: LatticeNetwork, recording: Recording, frames: np.ndarray) -> Tensor:

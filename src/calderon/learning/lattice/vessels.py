@@ -16,7 +16,8 @@ from calderon.inverse.classical.locating import sliding_ways
 from calderon.runtime.chance import log_uniform, log_uniforms
 
 _CELLS = {2: 6000, 3: 17_000}
-_SLIPS = 0.002, 0.025  # Of electrodes, in radii.
+_SLIPS, _BELT_SLIPS = (0.002, 0.025), (0.03, 0.08)  # Of electrodes, in radii.
+_STRETCHES = np.array([0.08, 0.08, 0.25])  # Of a chest, along x, y and z.
 _CONTACTS = 1e-3, 0.1  # In radii.
 
 
@@ -25,22 +26,15 @@ def training_mesh(instrument: Instrument) -> ElectrodeMesh:
     return mesh_of(instrument, _CELLS[instrument.dimension], even=True)
 
 
-def misshapen(
-    rng: np.random.Generator, mesh: ElectrodeMesh, size: float, warp: float
-) -> ElectrodeMesh:
-    """The mesh with each electrode a little off its place, and all bent by about `warp` radii."""
-    d, slip = mesh.dimension, log_uniform(rng, *_SLIPS) * size
-    ways = sliding_ways(mesh) + 0.1 * np.eye(d)
-    nodes = mesh.slipped(np.matvec(ways, rng.normal(0, slip, ways.shape[:2]))).nodes
-    waves = np.sin(nodes @ rng.normal(0, 1 / size, (d, 8)) + rng.uniform(0, 2 * np.pi, 8))
-    return replace(mesh, nodes=nodes + waves @ rng.normal(0, warp * size / 2, (8, d)))
-
-
 @lru_cache(2)
 def _stated(mesh: ElectrodeMesh, size: float) -> np.ndarray:
-    """The impedance matrix of the homogeneous body, as its user describes it."""
     ones = np.ones((1, len(mesh.cells)))
     return BodyModel(mesh).impedance(ones, UNSEEN_CONTACT * size, threads=1)[0]
+
+
+def stated_impedance(instrument: Instrument) -> np.ndarray:
+    """Of the homogeneous body, as its user describes it."""
+    return _stated(mesh_of(instrument, USUAL_CELLS[instrument.dimension]), instrument.size)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -57,6 +51,16 @@ class Vessel:
     warp: float
     living: bool = False
 
+    def _misshapen(self, rng: np.random.Generator, mesh: ElectrodeMesh) -> ElectrodeMesh:
+        """With each electrode off its place, and all bent. A chest's proportions are a guess."""
+        d, size = mesh.dimension, self.instruments[0].size
+        slip = log_uniform(rng, *(_BELT_SLIPS if self.living else _SLIPS)) * size
+        ways = sliding_ways(mesh) + 0.1 * np.eye(d)
+        nodes = mesh.slipped(np.matvec(ways, rng.normal(0, slip, ways.shape[:2]))).nodes
+        waves = np.sin(nodes @ rng.normal(0, 1 / size, (d, 8)) + rng.uniform(0, 2 * np.pi, 8))
+        nodes = nodes + waves @ rng.normal(0, self.warp * size / 2, (8, d))
+        return replace(mesh, nodes=nodes * rng.lognormal(0, _STRETCHES[:d] * self.living))
+
     def impedances(
         self, rng: np.random.Generator, logs: np.ndarray, axes: tuple[np.ndarray, ...]
     ) -> np.ndarray:
@@ -69,8 +73,7 @@ class Vessel:
         means = Lattice(mesh.nodes[mesh.cells], mesh.volumes).cell_means(axes).astype(np.float32)
         cells = cell_conductivities((means @ water_shares(logs).T).T)
         contact = log_uniform(rng, *_CONTACTS) * log_uniforms(rng, 0.5, 2, len(mesh.electrodes))
-        model = BodyModel(misshapen(rng, mesh, size, self.warp))
-        finer = _stated(mesh_of(instrument, USUAL_CELLS[mesh.dimension]), size)
+        model = BodyModel(self._misshapen(rng, mesh))
         # That one errs too, by a part of the same.
-        error = (finer - _stated(mesh, size)) * rng.uniform(0.9, 1.5)
+        error = (stated_impedance(instrument) - _stated(mesh, size)) * rng.uniform(0.9, 1.5)
         return model.impedance(cells, contact * size, threads=1) + error

@@ -21,6 +21,7 @@ from calderon.learning.architectures import MAX_BODIES, Tank, setting
 from calderon.learning.bodies import Bodies
 from calderon.learning.budget import Budget
 from calderon.learning.loop import Schedule
+from calderon.learning.losses import pinball
 from calderon.learning.ranks import share, share_weight
 from calderon.learning.start import RATE_SHARE, starting_model
 from calderon.learning.tanks.bodies import TankBodies, scenes_of
@@ -70,9 +71,7 @@ def suited_recipe(options: Tank, budget: Budget, start: TankModel | None) -> Rec
 
 
 def _pinball(log_spread: Tensor, error: Tensor) -> Tensor:
-    """Least where the spread is the `SPREAD_LEVEL` quantile of the error."""
-    excess = (error.detach() + 1e-3).log() - log_spread
-    return SPREAD_LEVEL * excess + F.relu(-excess)
+    return pinball(log_spread, error + 1e-3, SPREAD_LEVEL)
 
 
 def tank_losses(belief: Belief, batch: TankBatch, own: slice, areas: Tensor) -> Tensor:

@@ -12,6 +12,9 @@ _SOFTNESS = 0.5  # Log odds over which an edge fades.
 _POSSIBLE = float(logit(0.015))
 """An interval holds each kind of part whose odds are above these. Objects fill so little of a body
 that intervals of 90% at each pixel would miss far more than a tenth of them."""
+_CONCENTRATED = 2.5
+"""A part may be so many times stronger than the prior allows, and fill as much less of its region.
+The data of a hollow or a grainy object is that of a fainter one."""
 _SIGNS = np.array([[-1], [1]], np.float32)
 
 
@@ -32,9 +35,8 @@ class LatticeDecoder:
         self._matrices, self._inside = matrices, inside.ravel()
 
     def _at_pixels(self, fields: np.ndarray) -> np.ndarray:
-        return along(fields.reshape(-1, fields.shape[2]), self._matrices).reshape(
-            len(fields), 2, -1
-        )
+        pixels = along(fields.reshape(-1, fields.shape[2]), self._matrices)
+        return pixels.reshape(len(fields), 2, -1)
 
     def _parts(self, odds: np.ndarray, sizes: np.ndarray) -> np.ndarray:
         """Odds are interpolated and then cut, so edges are sharp."""
@@ -50,6 +52,7 @@ class LatticeDecoder:
         """The lower end of the intervals for -1, and the upper for 1."""
         outward = sign * _SIGNS
         sizes = belief.sizes + outward * np.exp(belief.spread.clip(max=2))[:, None]
+        sizes += np.float32(np.log(_CONCENTRATED)) * (outward > 0)
         parts = self._parts(odds_of_each(belief) - outward * _POSSIBLE, sizes)
         return parts + sign * np.exp(belief.water_spread.clip(max=1))[:, None]
 

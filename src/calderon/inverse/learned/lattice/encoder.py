@@ -46,10 +46,8 @@ class Nodes:
         low, high = mesh.nodes.min(0), mesh.nodes.max(0)
         volume = max(mesh.volumes.sum(), np.prod(high - low) / _ROOMIEST)
         counts = np.rint((high - low) / (volume / _NODES[d]) ** (1 / d) / PATCH).clip(1) * PATCH
-        steps = (high - low) / counts
-        return cls(
-            tuple(a + (np.arange(n) + 0.5) * h for a, n, h in zip(low, counts, steps, strict=True))
-        )
+        places = [(np.arange(count) + 0.5) / count for count in counts]
+        return cls(tuple(a + (b - a) * own for a, b, own in zip(low, high, places, strict=True)))
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -61,9 +59,8 @@ class Nodes:
 
     def from_pixels(self, images: np.ndarray, axes: tuple[np.ndarray, ...]) -> np.ndarray:
         """Flat images on the pixels at `axes`, interpolated at the nodes."""
-        return along(
-            images, [hats(*pair) for pair in zip(self.axes[::-1], axes[::-1], strict=True)]
-        )
+        pairs = zip(self.axes[::-1], axes[::-1], strict=True)
+        return along(images, [hats(*pair) for pair in pairs])
 
 
 class Sensitivity:
@@ -157,9 +154,8 @@ class LatticeEncoder:
         slopes *= leeway
         size = len(slopes)
         count = min(_MODES[len(shape)], int(0.9 * min(size, len(seen.jacobian))))
-        squares, left = scipy.linalg.eigh(
-            (slopes @ slopes.T).astype(float), subset_by_index=(size - count, size - 1)
-        )
+        gram = (slopes @ slopes.T).astype(float)
+        squares, left = scipy.linalg.eigh(gram, subset_by_index=(size - count, size - 1))
         kept = squares > 1e-7 * squares[-1]
         self._left, gains = left[:, kept], np.sqrt(squares[kept])
         context = np.stack([seen.cover, np.log(strengths.clip(0.01)) / 2 * (seen.cover > 0)])
@@ -195,18 +191,18 @@ class LatticeEncoder:
         amplitude = np.sqrt(np.maximum(power - noise, 0.1 * noise) / np.square(gains).mean())
         apparent = np.abs(levels) * np.exp(departures @ self._to_shift)
         level = apparent if absolute else np.full(len(levels), problem.level)
-        constants = np.tile(
-            [np.log(model_error / _LEAST_MODEL_ERROR) / 2, absolute], (len(levels), 1)
+        conditions = np.broadcast_arrays(  # Each is about 1 in size.
+            np.log(amplitude) / 2 + 1,
+            np.log(power / noise + 0.1) / 3 - 1,
+            np.log(model_error / _LEAST_MODEL_ERROR) / 2,
+            absolute,
         )
-        conditions = np.c_[
-            np.log(amplitude) / 2 + 1, np.log(power / noise + 0.1) / 3 - 1, constants
-        ]
         arrays = {
             "coefficients": signals / gains / amplitude[:, None],
             "noise": noise / np.square(amplitude),
             "amplitude": amplitude,
             "level": level,
             "shift": np.log(apparent / level),
-            "conditions": conditions,
+            "conditions": np.column_stack(conditions),
         }
         return Encoded(**{name: array.astype(np.float32) for name, array in arrays.items()})

@@ -30,11 +30,8 @@ class LatticeModel(Model):
     def check_serves(self, instrument: Instrument | None, dimension: int = 2) -> None:
         """Refuse NtD data (None), and an instrument that the model was not made for."""
         if not (instrument and self.served.include(instrument)):
-            given = (
-                f"of {instrument.name}, whose body or electrodes differ"
-                if instrument
-                else "NtD matrices"
-            )
+            name = instrument and instrument.name
+            given = f"of {name}, whose body or electrodes differ" if name else "NtD matrices"
             raise InputError(
                 f"The model {self.name} was made for {self.served.name}, but the data are {given}. "
                 "Leave out the model, or train one for this data."

@@ -39,7 +39,7 @@ class LatticeNetwork(LatticeOperator):
         shape = LatticeShape(
             dimension=dimension,
             context_channels=CONTEXT_CHANNELS,
-            conditions=CONDITIONS,
+            conditions=CONDITIONS + 1,
             out_channels=5,
             hidden_channels=width,
             depth=depth,
@@ -55,12 +55,13 @@ class LatticeNetwork(LatticeOperator):
             for arrays in (view, encoded)
         )
         variances = given["noise"][:, None] / seen["gains"].square()
-        own = given["coefficients"], variances, given["conditions"]
+        amplitude, shift = given["amplitude"], given["shift"]
+        scale = 0.03 * amplitude + 1e-5
+        conditions = torch.cat([given["conditions"], (shift / scale).asinh()[:, None] / 2], 1)
+        own = given["coefficients"], variances, conditions
         solved = self(Observed(seen["modes"], seen["leeway"], seen["context"], *own))
         with torch.autocast(device.type, enabled=False):
-            amplitude, shift = given["amplitude"], given["shift"]
             mimicked = amplitude * (solved.estimate @ seen["lean"])
-            scale = 0.03 * amplitude + 1e-5
             left, whole = (shift - mimicked) / scale, shift / scale
             told = torch.stack([left, left.abs(), whole, whole.abs(), mimicked / scale], 1).asinh()
             told = torch.cat([solved.summary.detach(), given["conditions"], told], 1)
@@ -69,7 +70,5 @@ class LatticeNetwork(LatticeOperator):
             water = (3 * moved).sigmoid() * scale * (left + correction)
             faintness = (amplitude / _USUAL_AMPLITUDE).clamp(max=1).log()[:, None, None]
         odds, sizes, spreads = solved.fields.split(2, 1)
-        belief = Belief(
-            odds, sizes + faintness + 0.5, spreads[:, 0], water, scale.log() + 2 * spread
-        )
-        return belief, solved.guesses
+        sizes, water_spread = sizes + faintness + 0.5, scale.log() + 2 * spread
+        return Belief(odds, sizes, spreads[:, 0], water, water_spread), solved.guesses

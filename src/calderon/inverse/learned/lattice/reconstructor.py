@@ -19,7 +19,9 @@ from calderon.inverse.learned.weights import placed
 from calderon.inverse.methods import Learned
 from calderon.inverse.reconstructor import Reconstructor
 
-_FAR_OFF = 3.0  # From this misfit on, a frame lies outside the model's prior.
+_FAR_OFF, _FAR_OFF_A_CHEST = 2.0, 3.0
+"""From this misfit on, a frame lies outside the model's prior. Objects in a tank stay below about
+1.6, and a real chest, which no homogeneous mesh fits, below 2."""
 
 
 class LatticeReconstructor(Reconstructor):
@@ -65,15 +67,15 @@ class LatticeReconstructor(Reconstructor):
             return (np.exp(logs) * water.astype(np.float32)[:, None]).reshape(shape)
 
         logs = gathered(decoder.median)
+        baseline = water if self._absolute else np.full(len(frames), problem.level)
+        far_off = _FAR_OFF_A_CHEST if problem.is_chest else _FAR_OFF
         return Image(
             conductivity(logs),
             labels=label(logs).reshape(shape),
-            baseline=np.nan_to_num(water, nan=1)
-            if self._absolute
-            else np.full(len(frames), problem.level),
+            baseline=np.nan_to_num(baseline, nan=1),
             misfit=misfit,
             noise=noise,
-            outside=misfit > _FAR_OFF if self._check else None,
+            outside=misfit > far_off if self._check else None,
             model=np.full(len(frames), self._model.name),
             lower=lambda: conductivity(gathered(partial(decoder.bound, sign=-1))),
             upper=lambda: conductivity(gathered(partial(decoder.bound, sign=1))),

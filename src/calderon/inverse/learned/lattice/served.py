@@ -9,21 +9,19 @@ from calderon.geometry.cells import mesh_of
 from calderon.geometry.instrument import Instrument
 
 _ALIKE = 0.06  # In radii. Training allows for errors of about this size.
+# Of cylinders, in radii. These ranges are a little wider than those of training.
+_HEIGHTS, _WIDEST_GAP, _MOST_ELONGATION = (0.7, 5.0), 2.3, 1.85
 
 
 def _layout(instrument: Instrument) -> np.ndarray:
     """The far corner of the body's box and each electrode, in radii from the near corner."""
     mesh = mesh_of(instrument)
-    return (
-        np.array([mesh.nodes.max(0), *mesh.electrode_centres]) - mesh.nodes.min(0)
-    ) / instrument.size
+    points = np.array([mesh.nodes.max(0), *mesh.electrode_centres])
+    return (points - mesh.nodes.min(0)) / instrument.size
 
 
 def is_usual_cylinder(instrument: Instrument) -> bool:
-    """Whether it is an upright body about as round as a chest, with two to four full rings.
-
-    The ranges are a little wider than those of training.
-    """
+    """Whether it is an upright body about as round as a chest, with two to four full rings."""
     if not isinstance(body := instrument.body, Prism):
         return False
     order, section = np.argsort(body.levels), body.section
@@ -34,9 +32,9 @@ def is_usual_cylinder(instrument: Instrument) -> bool:
         2 <= len(rings) <= 4
         and all(8 <= len(own) <= 32 for own in turns)
         and all(np.diff(own, append=own[0] + 1).max() < 1.6 / len(own) for own in turns)
-        and steps.max() < 2.6
-        and 0.7 < body.height / body.radius < 5.5
-        and section.elongation < 1.85
+        and steps.max() < _WIDEST_GAP
+        and _HEIGHTS[0] < body.height / body.radius < _HEIGHTS[1]
+        and section.elongation < _MOST_ELONGATION
     )
 
 
