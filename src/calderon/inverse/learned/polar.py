@@ -100,8 +100,11 @@ class PolarModel(Model):
 
     def stored(self) -> tuple[dict[str, Any], Tensors]:
         rings = self.rings and asdict(self.rings)
+        shape = asdict(self.network.shape)
+        if not shape["directed"]:  # Every reader of this format version can then open the file.
+            del shape["directed"]
         description = {
-            "shape": asdict(self.network.shape),
+            "shape": shape,
             "decoder": "smooth" if isinstance(self.decoder, SmoothDecoder) else "regions",
             "decoder_settings": asdict(self.decoder),
             "rings": rings and {_IN_FILES.get(key, key): rings[key] for key in rings},

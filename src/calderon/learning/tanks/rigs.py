@@ -12,7 +12,7 @@ from calderon.forward.transfers import Transfers
 from calderon.geometry.instrument import Electrodes, Instrument, Protocol
 from calderon.learning.setups import any_protocol, live_values
 from calderon.learning.tanks.vessels import Vessel
-from calderon.quality.values import is_redundant, trusted_values
+from calderon.quality.values import TooFewValuesError, is_redundant, trusted_values
 from calderon.runtime.chance import log_uniform, log_uniforms
 
 _STEADY_SHARE = 0.55  # Of frames whose water is exactly as in the reference.
@@ -45,6 +45,8 @@ class Rig:
 
     def _noisy(self, rng: np.random.Generator, values: np.ndarray, empty: np.ndarray) -> np.ndarray:
         used = trusted_values(self.instrument.protocol, self.live)
+        if not used.any():
+            raise TooFewValuesError
         sizes = np.abs(values) if self.relative else np.sqrt(np.square(empty[used]).mean())
         return values + self.noise * sizes * rng.standard_normal(values.shape, np.float32)
 
