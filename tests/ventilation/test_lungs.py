@@ -184,4 +184,5 @@ def test_the_manual_runs(chest, tmp_path, monkeypatch):
         main(line.split())
     for code in re.findall(r"```python\n(.*?)```", page, re.S):
         exec(code, {})
+    calderon.lungs(["high.get", "middle.get", "low.get"], frame_rate=13, output="steps.npz")
     assert np.load("steps.npz")["level"][1] < 0 and Path("pig.png").stat().st_size
