@@ -18,7 +18,6 @@ from calderon.operators.finite_rank import FiniteRank
 from calderon.operators.invertible import Chain, ConvergenceError, Invertible
 from calderon.operators.monotone import MonotoneChain, MonotoneNetwork
 from calderon.operators.networks import MatrixMap
-from calderon.operators.search import descend
 from calderon.operators.spaces import Fourier, Space
 from calderon.runtime.errors import InputError
 
@@ -67,18 +66,26 @@ class _Ball:
     def farthest(self, f: Map, g: Map, space: Space) -> tuple[Tensor, float]:
         """Where a gradient search over all of the grid finds two maps farthest apart."""
 
-        def within(rows: Tensor) -> Tensor:
-            x = rows.view(-1, *self.like.shape[1:])
-            return (rows / (self.domain.norm(x)[:, None] / self.radius).clamp(min=1)).view_as(x)
+        def each(values: Tensor) -> Tensor:
+            return values.view(-1, *[1] * (self.like.ndim - 1))
 
-        def closeness(rows: Tensor) -> Tensor:
-            x = within(rows)
-            return -self.domain.norm(f(x) - g(x))
+        def distances(x: Tensor) -> tuple[Tensor, Tensor]:
+            """At the nearest inputs in the ball, and those inputs."""
+            x = x.detach() / each(self.domain.norm(x.detach()) / self.radius).clamp(min=1)
+            return self.domain.norm(f(x.requires_grad_()) - g(x)), x
 
-        starts = self.functions(space, self.coefficients(space, _STARTS)).flatten(1)
-        starts += self.radius * torch.rand(_STARTS, 1) ** 4 * torch.randn_like(starts)
-        rows, least = descend(closeness, starts, _SEARCH_STEPS)
-        return within(rows), -float(least.min())
+        x = self.functions(space, self.coefficients(space, 16 * _STARTS))
+        with torch.no_grad():
+            found, x = distances(x + self.radius / 8 * torch.randn_like(x))
+        x, greatest = x[found.topk(_STARTS).indices], 0.0
+        for step in range(_SEARCH_STEPS):
+            found, x = distances(x)
+            greatest = max(greatest, found.max().item())
+            # The steepest way in the domain's own norm, so that no step is spent on noise.
+            slope = torch.autograd.grad(found.sum(), x)[0] / self.domain.weights(x)
+            length = self.radius / 2 * (1 - step / _SEARCH_STEPS) ** 2
+            x = x + length * slope / each(self.domain.norm(slope)).clamp(min=1e-30)
+        return distances(x)[1].detach(), greatest
 
 
 def approximate(
