@@ -98,7 +98,7 @@ class Fno(Operator, General):
     epochs: int | None = option(None, "A budget in passes over the bodies, for the FNO.")
     pixels: int | None = option(None, "The resolution that the FNO trains at; 128 by default.")
     quick: bool = option(
-        False, "Train the FNO by a recipe that reaches the paper's errors in minutes on a CPU."
+        False, "Train the FNO by a recipe that takes minutes on a CPU, in place of the paper's."
     )
     homes: ClassVar = {
         2: "calderon.learning.fno_training:train",

@@ -12,14 +12,14 @@ from calderon.learning.budget import Budget
 from calderon.learning.loop import Schedule, Validation
 from calderon.learning.optimizer import AdamW, Muon
 from calderon.learning.ranks import share, share_weight
-from calderon.operators.fno import EVERY_POINT, FNO, FnoShape, Lattice
+from calderon.operators.fno import EVERY_POINT, FNO, FnoShape, Sublattice
 from calderon.runtime.chance import generator
 
 PAPER_BODIES, PAPER_HELD_OUT, PAPER_EPOCHS = 9500, 100, 250
 _FIRST_PACE, _LATER_PACE = 6.0, 0.15  # Of the spectral weights; from short runs on `shape`.
 _POINTS_A_MODE = 3  # Along each axis of a lattice. Two hold the waves, and more lessen aliasing.
 
-Errors = Callable[[np.ndarray, Lattice, np.random.Generator | None], Tensor]
+Errors = Callable[[np.ndarray, Sublattice, np.random.Generator | None], Tensor]
 """The relative error of each chosen sample on a lattice. With a generator, of a fresh variant."""
 
 
@@ -79,7 +79,7 @@ class QuickRecipe(FnoRecipe):
     fresh: bool = True
     bfloat16: bool = False
 
-    def lattice(self, rng: np.random.Generator) -> Lattice:
+    def lattice(self, rng: np.random.Generator) -> Sublattice:
         """The coarsest that resolves the modes and goes evenly round the padded square."""
         period = self.pixels + self.pixels // 8
         most = max(1, period // (_POINTS_A_MODE * self.shape.n_modes))

@@ -28,7 +28,7 @@ from calderon.learning.fno_fitting import (
 )
 from calderon.learning.loop import PaperSchedule
 from calderon.learning.start import RATE_SHARE, starting_model
-from calderon.operators.fno import FNO, FnoShape, Lattice
+from calderon.operators.fno import FNO, FnoShape, Sublattice
 from calderon.runtime.errors import InputError
 from calderon.runtime.threads import batches
 from calderon.simulation.noise import Noise
@@ -95,7 +95,7 @@ def fit_fno(
     corners = 1 / disk.mean() - 1  # The paper's norm is over the square, where γ is 1 outside.
 
     def errors(
-        chosen: np.ndarray, lattice: Lattice, fresh: np.random.Generator | None
+        chosen: np.ndarray, lattice: Sublattice, fresh: np.random.Generator | None
     ) -> torch.Tensor:
         where, copies = np.flatnonzero(disk[lattice]), np.zeros(len(chosen), int)
         if fresh:

@@ -22,7 +22,7 @@ from calderon.learning.fno_fitting import (
     fit_epochs,
     start_at,
 )
-from calderon.operators.fno import EVERY_POINT, FNO, FnoShape, Lattice
+from calderon.operators.fno import EVERY_POINT, FNO, FnoShape, Sublattice
 from calderon.runtime.chance import generator
 from calderon.runtime.errors import InputError
 from calderon.runtime.progress import Progress, silent
@@ -73,7 +73,7 @@ class InverseMap(nn.Module):
         self.spread = nn.Buffer(torch.as_tensor(spread + 1e-3 * (spread.max() or 1)))
         self.network = FNO(shape, in_channels=data.shape[1] if data.ndim == 4 else 1)
 
-    def forward(self, data: ArrayLike | Tensor, lattice: Lattice = EVERY_POINT) -> Tensor:
+    def forward(self, data: ArrayLike | Tensor, lattice: Sublattice = EVERY_POINT) -> Tensor:
         """Data (batch, …) → unknowns (batch, n, n)."""
         values = torch.as_tensor(data).to(self.mean)
         if values.shape[1:] != self.mean.shape:
@@ -103,7 +103,9 @@ def fit_inverse(pairs: Pairs, recipe: FnoRecipe, budget: Budget) -> InverseMap:
     inverse = seeded(lambda: InverseMap(fixed[:count], pixels, recipe.shape), recipe.seed)
     start_at(inverse.to(budget.device).network, unknowns[:count])
 
-    def errors(chosen: np.ndarray, lattice: Lattice, fresh: np.random.Generator | None) -> Tensor:
+    def errors(
+        chosen: np.ndarray, lattice: Sublattice, fresh: np.random.Generator | None
+    ) -> Tensor:
         data = with_white_noise(clean[chosen], recipe.noise, fresh) if fresh else fixed[chosen]
         drawn = inverse(data, lattice)
         truth = drawn.new_tensor(unknowns[chosen][:, lattice[0], lattice[1]])

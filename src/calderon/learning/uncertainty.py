@@ -174,10 +174,8 @@ def _fit(
         encoding, truth = joined(parts)
         with torch.no_grad():
             output = model.apply(encoding.spectrum, encoding.context)
-        logs, offset = (
-            output.new_tensor(truth[:, None]),
-            output.new_tensor(encoding.background).log(),
-        )
+        logs = output.new_tensor(truth[:, None])
+        offset = output.new_tensor(encoding.background).log()
         found = uncertainty.calibrator(output, encoding)
         some = slice(step % stride, None, stride)
         part = found.take(some)

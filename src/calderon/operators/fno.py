@@ -19,8 +19,8 @@ from calderon.operators.spectral import FourierLayer, waves_on
 _CACHED_POINTS = 2**14
 """Grid points that a CPU works on together, so that their channels stay in its cache."""
 
-Lattice = tuple[slice, slice]
-EVERY_POINT: Lattice = slice(None), slice(None)
+Sublattice = tuple[slice, slice]
+EVERY_POINT: Sublattice = slice(None), slice(None)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,7 +68,7 @@ class FNO(nn.Module):
         self.head = Head(width, shape.head_channels, out_channels)
 
     def forward(
-        self, values: Tensor, where: Tensor | None = None, lattice: Lattice = EVERY_POINT
+        self, values: Tensor, where: Tensor | None = None, lattice: Sublattice = EVERY_POINT
     ) -> Tensor:
         """Apply the operator. With one channel in and out, that axis may be left out of both.
 
@@ -87,7 +87,7 @@ class FNO(nn.Module):
             return self._layers(values, where, lattice, half or values.dtype).to(values.dtype)
 
     def _layers(
-        self, values: Tensor, where: Tensor | None, lattice: Lattice, pointwise: torch.dtype
+        self, values: Tensor, where: Tensor | None, lattice: Sublattice, pointwise: torch.dtype
     ) -> Tensor:
         """What is done at each point has the precision `pointwise`; spectra keep their own."""
         rows, columns = values.shape[2:]

@@ -18,8 +18,9 @@ from calderon.studies.porous import permeabilities, solve_darcy
 from calderon.studies.regression import fit, for_seconds, relative_error
 from calderon.studies.tables import Row
 
-GRID, MODES, RIDGE = 64, 100, 0.1
+GRID, MODES, RIDGE = 64, 144, 0.1
 _TESTS = 200
+_FNO_SHAPE = FnoShape(hidden_channels=16, depth=4, n_modes=8, head_channels=32)
 
 
 def draw(count: int, points: int, seed: int) -> tuple[Tensor, Tensor]:
@@ -32,9 +33,9 @@ def draw(count: int, points: int, seed: int) -> tuple[Tensor, Tensor]:
 class _Standardised(nn.Module):
     """An FNO on values of about 1, which learns how u departs from its mean."""
 
-    def __init__(self, a: Tensor, u: Tensor) -> None:
+    def __init__(self, network: nn.Module, a: Tensor, u: Tensor) -> None:
         super().__init__()
-        self.network = FNO(FnoShape(hidden_channels=16, depth=4, n_modes=8, head_channels=32))
+        self.network = network
         self.before, self.after = (a.mean(), a.std()), (u.mean(0), u.std(0).max())
 
     def forward(self, a: Tensor) -> Tensor:
@@ -42,16 +43,17 @@ class _Standardised(nn.Module):
 
 
 def run(
-    progress: Progress = silent, *, seconds: float = 30, samples: int = 4000, points: int = GRID
+    progress: Progress = silent, *, seconds: float = 30, samples: int = 10_000, points: int = GRID
 ) -> dict[str, object]:
     """Train each for so many seconds of processor time, and test on new permeabilities."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         (a, u), (test, pressure) = draw(samples, points, seed=0), draw(_TESTS, points, seed=1)
         cosines, sines = Fourier(MODES, Box(), "neumann"), Fourier(MODES, Box())
-        inner = InvertibleOperator(space=cosines, depth=2, width=256, lower=0.05, upper=20)
-        ours, fno = SmoothingOperator(inner, a, u, target=sines), _Standardised(a, u)
-        for name, model, batch, rate in ("operator", ours, 64, 2e-2), ("FNO", fno, 8, 1e-2):
+        inner = InvertibleOperator(space=cosines, depth=2, width=192, lower=0.05, upper=20)
+        ours = SmoothingOperator(inner, a, u, target=sines)
+        fno = _Standardised(FNO(_FNO_SHAPE), a, u)
+        for name, model, batch, rate in ("operator", ours, 128, 3e-2), ("FNO", fno, 8, 1e-2):
             done = for_seconds(seconds, partial(progress, f"Training the {name}"))
             fit(model, a, u, done=done, batch=batch, rate=rate)
     with torch.no_grad():

@@ -33,11 +33,8 @@ def run(lab: Lab) -> dict[str, Any]:
     rows: list[Row] = []
     shown_bodies: dict[str, dict[str, np.ndarray]] = {}
     for trial in lab.each([lab.pictured(*case) for case in product(jumping_priors(lab), levels)]):
-        truth, organs, level = (
-            body_for(trial.prior)[None],
-            _organs(trial.prior),
-            levels[trial.noise],
-        )
+        truth, organs = body_for(trial.prior)[None], _organs(trial.prior)
+        level = levels[trial.noise]
         image = imaged(lab.model(trial), noisy(solved(truth, trial.effort), level), PIXELS)
         rows.append(
             {"prior": trial.prior, "training_noise": lab.noise_of(trial), "test_noise": level}

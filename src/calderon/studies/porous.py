@@ -35,6 +35,5 @@ def solve_darcy(permeability: np.ndarray) -> np.ndarray:
     bands = np.zeros((n + 1, n, n))
     bands[0] = down[:-1] + down[1:] + across[:, :-1] + across[:, 1:]
     bands[1, :, :-1], bands[n, :-1] = -across[:, 1:-1], -down[1:-1]
-    return solveh_banded(bands.reshape(n + 1, -1), np.full(n * n, n**-2.0), lower=True).reshape(
-        n, n
-    )
+    source = np.full(n * n, n**-2.0)
+    return solveh_banded(bands.reshape(n + 1, -1), source, lower=True).reshape(n, n)

@@ -62,8 +62,8 @@ _PAPER = Effort(
 SIZES = {
     "quick": Size(
         sweeps=Effort(
-            counts=(16, 64, 256, 1024),
-            steps=2000,
+            counts=(8, 32, 128, 512),
+            steps=1200,
             growth=0.5,
             batch=16,
             polar=(24, 2, 12),

@@ -84,11 +84,9 @@ class FnoModel(Model):
         mean, spread = tensors.pop("mean"), tensors.pop("spread")
         ranges = tensors.pop("ranges").reshape(3, -1) if "ranges" in tensors else None
         width, modes = shape.hidden_channels, shape.n_modes
+        spectra = {tensors[f"layers.{layer}.spectral"].shape for layer in range(shape.depth)}
         if (
-            any(
-                tensors[f"layers.{layer}.spectral"].shape != (2 * modes, modes, width, width, 2)
-                for layer in range(shape.depth)
-            )
+            spectra != {(2 * modes, modes, width, width, 2)}
             or tensors["head.inner.weight"].shape != (shape.head_channels, width)
             or mean.shape != (2 * MODES, 2 * MODES)
             or spread.shape != (len(spread),) * 2
