@@ -56,7 +56,7 @@ def errors(image, bodies):
 def report_intervals(image, bodies, at_least=0.85):
     true, lower, upper = (
         truths(image, bodies),
-        *(logs_of(image, end) for end in (image.lower, image.upper)),
+        *(np.log(end[:, image.inside]) for end in (image.lower, image.upper)),
     )
     covered = (lower <= true) & (true <= upper)
     objects = np.abs(true) > 0.1 * np.abs(true).max(1, keepdims=True)

@@ -117,7 +117,7 @@ def test_the_shipped_model_finds_balls_in_a_cylinder_and_nothing_in_water(tank):
     assert np.abs(image.change[2]).max() < 0.01
     for frame, (centre, radius, contrast) in enumerate(BALLS):
         logs = ball(centre, radius, contrast)(points_of(image))
-        truth = image.baseline[frame] * np.exp(logs)
+        truth = np.exp(logs)
         covered = (image.lower[frame] <= truth) & (truth <= image.upper[frame])
         assert np.linalg.norm(centre_of(image, frame) - centre) < 0.008
         assert np.sign(image.change[frame].sum()) == np.sign(contrast)

@@ -130,7 +130,7 @@ class ElectrodeProblem(Problem):
         if instrument.dimension == 3:
             # Values between rings nearly cancel. Where the model has even their sign wrong, their
             # gain comes out small, and dividing by it would let them make the image.
-            self._weights *= errors.gains.clip(max=1)
+            self._weights *= errors.gains.clip(max=1) ** 2
         # A chest's wrong shape gives errors so like a body that the evidence takes them for one.
         self.smoothing = 1 + _MISSHAPEN * min(errors.distortion, 1) ** 4 * errors.is_chest
         self.errors = Errors(

@@ -33,6 +33,7 @@ class LatticeReconstructor(Reconstructor):
         assert calibrated.instrument
         self._model = placed(model, method.device, len(calibrated.data))
         self.batch = 32 if grid.dimension == 2 else 8
+        self._is_sheet = calibrated.instrument.is_sheet
         self._grid, self._absolute = grid, calibrated.absolute
         self._problem, nodes = problem_of(calibrated), Nodes.of(calibrated.instrument)
         seen = Sensitivity(self._problem, nodes, absolute=calibrated.absolute)
@@ -66,7 +67,11 @@ class LatticeReconstructor(Reconstructor):
         def conductivity(logs: np.ndarray) -> np.ndarray:
             return (np.exp(logs) * water.astype(np.float32)[:, None]).reshape(shape)
 
-        logs = gathered(decoder.median)
+        def end(sign: int, outermost: np.ufunc) -> np.ndarray:
+            return conductivity(outermost(gathered(partial(decoder.bound, sign=sign)), logs))
+
+        # On a sheet, a touch that is left out is a worse fault than a blur.
+        logs = gathered(decoder.mean if self._is_sheet else decoder.median)
         baseline = water if self._absolute else np.full(len(frames), problem.level)
         far_off = _FAR_OFF_A_CHEST if problem.is_chest else _FAR_OFF
         return Image(
@@ -77,8 +82,8 @@ class LatticeReconstructor(Reconstructor):
             noise=noise,
             outside=misfit > far_off if self._check else None,
             model=np.full(len(frames), self._model.name),
-            lower=lambda: conductivity(gathered(partial(decoder.bound, sign=-1))),
-            upper=lambda: conductivity(gathered(partial(decoder.bound, sign=1))),
+            lower=lambda: end(-1, np.minimum),
+            upper=lambda: end(1, np.maximum),
             probabilities=lambda: gathered(decoder.probabilities, 3).reshape(-1, 3, *shape[1:]),
             canvas=self._grid.canvas,
             instrument=self._grid.instrument,
