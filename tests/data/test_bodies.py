@@ -44,7 +44,7 @@ def test_the_manuals_thorax_is_the_built_in_one_and_its_other_files_load(tmp_pat
     found = [described(tmp_path, text) for text in files]
 
     assert is_same_body(landmarks(load_instrument("thorax")), found[0])
-    assert [instrument.dimension for instrument in found] == [2, 2, 3]
+    assert [instrument.dimension for instrument in found] == [2, 2, 3, 2]
 
 
 def test_points_and_positions_take_their_unit(tmp_path):
