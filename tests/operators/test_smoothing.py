@@ -5,8 +5,10 @@ from calderon.operators import (
     BoundsWarning,
     Box,
     CouplingOperator,
+    FiniteRank,
     Fourier,
     InvertibleOperator,
+    MatrixMap,
     Smoothing,
     SmoothingOperator,
 )
@@ -31,6 +33,16 @@ def test_the_gains_of_a_linear_problem_are_its_greens_operator():
     x, u = (sines.decode(c, (32,)) for c in (coefficients, green * coefficients))
     op = SmoothingOperator(InvertibleOperator(space=sines), x, u)
     torch.testing.assert_close(op.gains[0], green)
+
+
+def test_a_linear_problem_that_mixes_modes_is_left_to_the_fixed_factor():
+    sines, coefficients = Fourier(6, Box()), torch.randn(2000, 2, 6)
+    coefficients = (coefficients - coefficients.mean(0)) / coefficients.std(0)
+    shifted = coefficients.roll(1, 2) / torch.arange(1, 7) ** 2  # No mode keeps its place.
+    x, u = (sines.decode(c, (32,)) for c in (coefficients, shifted))
+    op = SmoothingOperator(FiniteRank(sines, MatrixMap(torch.eye(12)), channels=2), x, u)
+    assert relative_error(op(x), u) < 2e-3
+    assert relative_error(op.inverse(u), x) < 2e-3
 
 
 def test_darcy_flow_is_learned_both_ways_and_on_another_grid():

@@ -2,6 +2,7 @@
 
 import math
 
+import torch
 from torch import Tensor, nn
 
 from calderon.operators.domains import grid_of, require_channels
@@ -10,18 +11,35 @@ from calderon.operators.spaces import Space
 from calderon.runtime.errors import InputError
 
 
+def _nearest_isometry(before: Tensor, after: Tensor) -> Tensor:
+    """For each channel, the orthogonal factor of the linear map that best fits these coefficients.
+
+    The identity counts as one more example in every direction, so few examples turn it little.
+    """
+    x, y = (part.transpose(0, 1).double() for part in (before, after))
+    prior = x.var(1).amax(1)[:, None, None] * torch.eye(x.shape[2]).to(x)
+    linear = torch.linalg.solve(x.mT @ x + prior, x.mT @ y + prior)
+    left, _, right = torch.linalg.svd(linear)
+    return (left @ right).to(before)
+
+
+def _mixed(coefficients: Tensor, matrices: Tensor) -> Tensor:
+    return torch.einsum("bci,cij->bcj", coefficients, matrices.to(coefficients))
+
+
 class SmoothingOperator(nn.Module):
     """y = ȳ + Q F(x − x̄): a trained invertible F, and a fixed compact Q that does the smoothing.
 
-    Q takes the k-th basis function of F's space to a gain times the k-th of `target`, and drops
-    the rest. In the paper's example A.1 it is the Green's operator of the Laplacian.
+    Q maps F's space onto `target` by an isometry, gives each mode there a gain, and drops the
+    rest. In the paper's example A.1 it is the Green's operator of the Laplacian.
 
     Args:
         operator: F, such as an `InvertibleOperator`.
         x, y: Examples (batch, channels, *grid), which fix the means and the units.
         target: The space of the outputs, if their boundary condition is not the inputs'.
-        gains: Q, with shape (channels, size) or (size,). By default each mode's gain is the
-            ratio of its spreads in `y` and `x`, with the sign of their covariance.
+        gains: Q as a diagonal, with shape (channels, size) or (size,). By default each mode's
+            gain is the ratio of its spreads in `y` and `x`, with the sign of their covariance,
+            and the isometry is fitted to the examples, since monotone blocks turn only slowly.
 
     References:
         Furuya, Puthawala, de Hoop and Lassas, "Can neural operators always be continuously
@@ -64,6 +82,7 @@ class SmoothingOperator(nn.Module):
         before, after = before - self.centre, after - self.offset
         # F's neurons bend over about 1, so its coefficients are made that large at most.
         self.unit = nn.Buffer(before.std(0).max())
+        diagonal = gains is not None
         if gains is None:
             gains = (after.std(0) / before.std(0)).copysign((before * after).sum(0))
         if gains.shape not in (shape, shape[1:]) or not (gains.isfinite() & (gains != 0)).all():
@@ -72,11 +91,17 @@ class SmoothingOperator(nn.Module):
                 "which every mode varies."
             )
         self.gains = nn.Buffer(gains.detach().to(before).expand(shape).clone())
+        self.isometry = nn.Buffer(
+            torch.eye(shape[1]).to(before).repeat(shape[0], 1, 1)
+            if diagonal
+            else _nearest_isometry(before, after / self.gains)
+        )
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         require_channels(x, self.operator.channels)
         before = (self.operator.space.encode(x) - self.centre.to(x)) / self.unit
         after = self.operator.on_coefficients(before.flatten(1), context).view_as(before)
+        after = _mixed(after, self.isometry)
         return self.target.decode((self.offset + self.unit * self.gains * after).to(x), grid_of(x))
 
     def inverse(self, y: Tensor, context: Tensor | None = None, *, ridge: float = 0.0) -> Tensor:
@@ -90,5 +115,6 @@ class SmoothingOperator(nn.Module):
             raise InputError(f"ridge={ridge} is no share of the greatest gain. Give 0 or more.")
         undo = self.gains / (self.gains.square() + (ridge * self.gains.abs().max()).square())
         after = ((self.target.encode(y) - self.offset) * undo / self.unit).to(y)
+        after = _mixed(after, self.isometry.mT)
         before = self.operator.network.inverse(after.flatten(1), context).view_as(after)
         return self.operator.space.decode((self.centre + self.unit * before).to(y), grid_of(y))

@@ -15,11 +15,12 @@ from calderon.operators.spaces import Fourier
 from calderon.runtime.progress import Progress, silent
 from calderon.studies.plotting import panel_grid
 from calderon.studies.porous import permeabilities, solve_darcy
-from calderon.studies.regression import fit, for_seconds, relative_error
+from calderon.studies.regression import Done, fit, for_seconds, relative_error
 from calderon.studies.tables import Row
 
 GRID, MODES, RIDGE = 64, 144, 0.1
 _TESTS = 200
+_COARSE = 16, 16  # A grid that resolves the modes.
 _FNO_SHAPE = FnoShape(hidden_channels=16, depth=4, n_modes=8, head_channels=32)
 
 
@@ -42,6 +43,16 @@ class _Standardised(nn.Module):
         return self.after[0] + self.after[1] * self.network((a - self.before[0]) / self.before[1])
 
 
+def _operator(a: Tensor, u: Tensor, done: Done) -> SmoothingOperator:
+    """Trained on a coarse grid, which holds all that it sees of a and draws of u."""
+    cosines, sines = Fourier(MODES, Box(), "neumann"), Fourier(MODES, Box())
+    a, u = (space.decode(space.encode(f), _COARSE) for space, f in ((cosines, a), (sines, u)))
+    inner = InvertibleOperator(space=cosines, depth=2, width=192, lower=0.05, upper=20)
+    operator = SmoothingOperator(inner, a, u, target=sines)
+    fit(operator, a, u, done=done, batch=512, rate=6e-2)
+    return operator
+
+
 def run(
     progress: Progress = silent, *, seconds: float = 30, samples: int = 10_000, points: int = GRID
 ) -> dict[str, object]:
@@ -49,13 +60,10 @@ def run(
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         (a, u), (test, pressure) = draw(samples, points, seed=0), draw(_TESTS, points, seed=1)
-        cosines, sines = Fourier(MODES, Box(), "neumann"), Fourier(MODES, Box())
-        inner = InvertibleOperator(space=cosines, depth=2, width=192, lower=0.05, upper=20)
-        ours = SmoothingOperator(inner, a, u, target=sines)
+        ours = _operator(a, u, for_seconds(seconds, partial(progress, "Training the operator")))
         fno = _Standardised(FNO(_FNO_SHAPE), a, u)
-        for name, model, batch, rate in ("operator", ours, 128, 3e-2), ("FNO", fno, 8, 1e-2):
-            done = for_seconds(seconds, partial(progress, f"Training the {name}"))
-            fit(model, a, u, done=done, batch=batch, rate=rate)
+        done = for_seconds(seconds, partial(progress, "Training the FNO"))
+        fit(fno, a, u, done=done, batch=8, rate=1e-2)
     with torch.no_grad():
         forward, backward = ours(test), ours.inverse(pressure, ridge=RIDGE)
         found = {

@@ -46,8 +46,9 @@ def fit(
 ) -> None:
     """Minimise the relative error with Adam, at a rate that rises briefly and falls to zero."""
     optimiser = torch.optim.Adam(model.parameters(), rate, betas=(0.9, 0.99), fused=True)
-    for share in map(done, count(1)):
-        optimiser.param_groups[0]["lr"] = rate * min(20 * share, 1 - share)
+    for step, share in enumerate(map(done, count(1)), 1):
+        # The rise also counts steps, since some of a budget of time may be spent before the first.
+        optimiser.param_groups[0]["lr"] = rate * min(20 * share, step / 10, 1 - share)
         rows = torch.randint(len(inputs), (batch,))
         optimiser.zero_grad()
         relative_error(model(inputs[rows]), targets[rows]).backward()
