@@ -261,8 +261,8 @@ def graded(rng):
 
 USUAL = objects, at_the_wall, many, nested, layer, smooth, rods, ball
 FURTHER = faint, large, lining, drifted, beside_a_fixture, in_uneven_water
-FURTHER += chequered, sectors, ripples  # Much like the prior's mosaics and wavy water.
-UNFORESEEN = spiral, baffles, leaning_rod, strata, cross, pipe, graded
+FURTHER += chequered, sectors, ripples, pipe  # Like the prior's mosaics, waves and hollow objects.
+UNFORESEEN = spiral, baffles, leaning_rod, strata, cross, graded
 """No prior has these. Keep it so: they measure what happens to a body that nobody expected."""
 
 KINDS = USUAL + FURTHER + UNFORESEEN

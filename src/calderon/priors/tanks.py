@@ -152,6 +152,14 @@ def _regions(rng: np.random.Generator, image: np.ndarray) -> None:
     image[:] = inside * np.where(second > 0, *values)
 
 
+def _hollow(rng: np.random.Generator, image: np.ndarray) -> None:
+    """A tube or a cup. Its wall can hide the water inside, so that it passes for a solid object."""
+    size = rng.uniform(0.25, 0.75)
+    (outer,) = _placed(rng, [_outline(rng, size)], walled=0.05)
+    paint(image, outer, _material(rng))
+    paint(image, outer.mean() + (outer - outer.mean()) * (1 - rng.uniform(0.05, 0.2) / size), 0.0)
+
+
 def _mosaic(rng: np.random.Generator, image: np.ndarray) -> None:
     """Cells round random seeds, which may leave no water at all."""
     count, points = int(log_uniform(rng, 3, 24)), pixel_points(len(image)).astype(np.complex64)
@@ -185,8 +193,8 @@ def _uneven_water(rng: np.random.Generator, pixels: int) -> np.ndarray:
     return field
 
 
-_KINDS = _few, _many, _large, _organs, _layers, _lining, _regions, _mosaic, _none
-_SHARES = 0.38, 0.1, 0.1, 0.055, 0.065, 0.05, 0.06, 0.07, 0.12
+_KINDS = _few, _many, _large, _organs, _layers, _lining, _regions, _hollow, _mosaic, _none
+_SHARES = 0.4, 0.09, 0.1, 0.05, 0.06, 0.05, 0.05, 0.04, 0.06, 0.1
 
 
 def tank_scene(rng: np.random.Generator, pixels: int = PIXELS) -> Scene:
@@ -215,7 +223,7 @@ def fixtures(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
 
 
 def tank(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
-    """Few, many or nested objects, layers, linings, irregular regions, mosaics and smooth fields.
+    """Objects of any number and shape, layers, linings, regions, mosaics and smooth fields.
 
     All of them may reach the wall. Contrasts run from 1% to a thousandfold.
     """

@@ -89,6 +89,7 @@ class Rig:
 
         steady = rng.random(count) < _STEADY_SHARE
         spreads = np.where(rng.random(count) < 0.06, 0.5, log_uniforms(rng, 0.004, 0.1, count))
+        spreads[rng.random(count) < 0.03] = 1.8  # Another bath altogether.
         drift = (spreads * rng.standard_normal(count) * ~steady).astype(np.float32)
         if self.tall:  # Water that rises, or warms in layers, changes how the values fall off.
             transfers = Transfers(ring.electrodes)

@@ -12,6 +12,7 @@ from calderon.inverse.learned.tank.model import GRID, LARGEST, SPREAD_LEVEL, Bel
 _SOFTNESS = 0.5  # Log odds over which an edge fades.
 _SIZES = 1e-3, LARGEST
 _REACH = float(logit((1 + SPREAD_LEVEL) / 2))  # A spread, in the scale of a logistic law.
+_MEAN_ERROR = float(np.log(4)) / _REACH  # Of a logistic law, over its spread.
 SIGNS = np.array([-1, 1], np.float32).reshape(2, 1, 1, 1)
 
 
@@ -38,9 +39,10 @@ class TankDecoder:
         return water.mean(1) @ self._areas
 
     def doubt(self, belief: Belief) -> np.ndarray:
-        """The share of each frame's area that is expected to be drawn as the wrong kind."""
+        """Each frame's expected error of log γ, where a point of the wrong kind errs by 1."""
         wrong = 1 / (1 + np.exp(np.abs(odds_of_each(belief)).clip(max=40)))
-        return wrong.sum(0).mean(1) @ self._areas
+        water = np.exp(belief.spreads[2].clip(max=1)) * _MEAN_ERROR
+        return (wrong.sum(0) + water).mean(1) @ self._areas
 
     def _paint(
         self, odds: np.ndarray, sizes: np.ndarray, water: np.ndarray, pixels: int

@@ -30,8 +30,8 @@ from calderon.runtime.chance import generator
 
 _RANK = float(logit((1 + LEVEL) / 2))  # Of an interval's upper end.
 _WAVES, _WAVE_NUMBER = 48, 4.0  # Of the random field that ranks the points of a draw.
-_MOST_DOUBT, _CLEAR = 0.15, 3.0
-"""A frame of 16 electrodes is outside the prior if so much of its area is in doubt, though its
+_MOST_DOUBT, _CLEAR = 0.1, 3.0
+"""A frame of 16 electrodes is outside the prior if the network has so much doubt of it, though its
 signal is so many times its noise. On the benchmark of tanks, total variation errs less from about
 there on. With fewer electrodes there is more doubt of any body."""
 _SURELY_TALL = 4.0  # Log odds. Training shows far more tall tanks than flat ones that look so.
