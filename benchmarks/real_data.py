@@ -55,6 +55,9 @@ if __name__ == "__main__":
         )
     report("  sum", sum(scores), at_least=6.58)
     report("KIT4: farthest object from its place, radii", kit4_distance(), at_most=0.1)
+    pail = calderon.reconstruct(f"{DATA}/eidors/phantom_16elec_1planeA.mat::vvAvg2")
+    place = abs(pixel_points(256)[pail.labels[0] == 1].mean())
+    report("The golf ball's distance from the centre, radii", place, at_least=0.4, at_most=0.54)
     chest = calderon.reconstruct(DATA / "eidors/rpi/ACT2000r.txt")
     for organ, kind, known in ("lungs", 1, 0.24), ("heart", 2, 0.75):
         found = chest.conductivity[chest.labels == kind].mean()

@@ -19,7 +19,7 @@ from calderon.runtime.chance import generator
 from calderon.runtime.errors import InputError
 
 _FROM_EACH_RIG = 4  # Bodies in a batch.
-_EMPTY_SHARE = 0.01
+_EMPTY_SHARE = 0.04
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

@@ -30,7 +30,7 @@ from calderon.runtime.chance import generator
 
 _RANK = float(logit((1 + LEVEL) / 2))  # Of an interval's upper end.
 _WAVES, _WAVE_NUMBER = 48, 4.0  # Of the random field that ranks the points of a draw.
-_MOST_DOUBT, _CLEAR = 0.1, 3.0
+_MOST_DOUBT, _CLEAR = 0.12, 3.0
 """A frame of 16 electrodes is outside the prior if the network has so much doubt of it, though its
 signal is so many times its noise. On the benchmark of tanks, total variation errs less from about
 there on. With fewer electrodes there is more doubt of any body."""
@@ -111,8 +111,19 @@ class TankReconstructor(Reconstructor):
         for live, numbers in by_mask(np.isfinite(changes)):
             if encoder := self._encoder(live):
                 encoding = encoder(changes[numbers])
-                groups.append((np.array(numbers), encoding, self._model.predict(encoding)))
+                groups.append((np.array(numbers), encoding, self._believed(encoding)))
         return groups
+
+    def _believed(self, encoding: Encoding) -> Belief:
+        """Without a reference, a body counts as far as it stands out from a tank's errors."""
+        belief = self._model.predict(encoding)
+        if not self.tank.absolute:
+            return belief
+        errors = np.square(encoding.deviation) / (np.square(encoding.signal).mean(1) + 1e-30)
+        uneven = belief.water - self._decoder.level(belief.water)[:, None, None]
+        lost = np.square(errors.clip(max=0.95)).astype(np.float32)[:, None, None]
+        water, sizes = belief.water - lost * uneven, belief.sizes + np.log1p(-lost)
+        return belief._replace(water=water, sizes=sizes)
 
     def _judged(self, encoding: Encoding, belief: Belief) -> tuple[Belief, np.ndarray, np.ndarray]:
         """The beliefs to draw; their misfits; and which frames lie outside the model's prior."""
