@@ -12,7 +12,7 @@ from calderon.inverse.learned.tank.model import GRID, LARGEST, SPREAD_LEVEL, Bel
 _SOFTNESS = 0.5  # Log odds over which an edge fades.
 _SIZES = 1e-3, LARGEST
 _REACH = float(logit((1 + SPREAD_LEVEL) / 2))  # A spread, in the scale of a logistic law.
-_MEAN_ERROR = float(np.log(4)) / _REACH  # Of a logistic law, over its spread.
+_WATER_DOUBT = 1.5  # Set on the benchmark of tanks, with other bodies than it reports on.
 SIGNS = np.array([-1, 1], np.float32).reshape(2, 1, 1, 1)
 
 
@@ -39,9 +39,9 @@ class TankDecoder:
         return water.mean(1) @ self._areas
 
     def doubt(self, belief: Belief) -> np.ndarray:
-        """Each frame's expected error of log γ, where a point of the wrong kind errs by 1."""
+        """The share of the area that may be of the wrong kind, plus the water's weighted spread."""
         wrong = 1 / (1 + np.exp(np.abs(odds_of_each(belief)).clip(max=40)))
-        water = np.exp(belief.spreads[2].clip(max=1)) * _MEAN_ERROR
+        water = np.exp(belief.spreads[2].clip(max=1)) * _WATER_DOUBT
         return (wrong.sum(0) + water).mean(1) @ self._areas
 
     def _paint(

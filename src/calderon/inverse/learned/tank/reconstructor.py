@@ -30,7 +30,7 @@ from calderon.runtime.chance import generator
 
 _RANK = float(logit((1 + LEVEL) / 2))  # Of an interval's upper end.
 _WAVES, _WAVE_NUMBER = 48, 4.0  # Of the random field that ranks the points of a draw.
-_MOST_DOUBT, _CLEAR = 0.12, 3.0
+_MOST_DOUBT, _CLEAR = 0.22, 3.0
 """A frame of 16 electrodes is outside the prior if the network has so much doubt of it, though its
 signal is so many times its noise. On the benchmark of tanks, total variation errs less from about
 there on. With fewer electrodes there is more doubt of any body."""
