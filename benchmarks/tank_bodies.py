@@ -261,7 +261,8 @@ def graded(rng):
 
 USUAL = objects, at_the_wall, many, nested, layer, smooth, rods, ball
 FURTHER = faint, large, lining, drifted, beside_a_fixture, in_uneven_water
-FURTHER += chequered, sectors, ripples, pipe  # Like the prior's mosaics, waves and hollow objects.
+# The shipped model never saw these, but the prior's mosaics, waves and hollow objects are like them.
+FURTHER += chequered, sectors, ripples, pipe
 UNFORESEEN = spiral, baffles, leaning_rod, strata, cross, graded
 """No prior has these. Keep it so: they measure what happens to a body that nobody expected."""
 

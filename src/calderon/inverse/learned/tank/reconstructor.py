@@ -111,19 +111,8 @@ class TankReconstructor(Reconstructor):
         for live, numbers in by_mask(np.isfinite(changes)):
             if encoder := self._encoder(live):
                 encoding = encoder(changes[numbers])
-                groups.append((np.array(numbers), encoding, self._believed(encoding)))
+                groups.append((np.array(numbers), encoding, self._model.predict(encoding)))
         return groups
-
-    def _believed(self, encoding: Encoding) -> Belief:
-        """Without a reference, a body counts as far as it stands out from a tank's errors."""
-        belief = self._model.predict(encoding)
-        if not self.tank.absolute:
-            return belief
-        errors = np.square(encoding.deviation) / (np.square(encoding.signal).mean(1) + 1e-30)
-        uneven = belief.water - self._decoder.level(belief.water)[:, None, None]
-        lost = np.square(errors.clip(max=0.95)).astype(np.float32)[:, None, None]
-        water, sizes = belief.water - lost * uneven, belief.sizes + np.log1p(-lost)
-        return belief._replace(water=water, sizes=sizes)
 
     def _judged(self, encoding: Encoding, belief: Belief) -> tuple[Belief, np.ndarray, np.ndarray]:
         """The beliefs to draw; their misfits; and which frames lie outside the model's prior."""
