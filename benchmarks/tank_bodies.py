@@ -261,7 +261,7 @@ def graded(rng):
 
 USUAL = objects, at_the_wall, many, nested, layer, smooth, rods, ball
 FURTHER = faint, large, lining, drifted, beside_a_fixture, in_uneven_water
-# The shipped model never saw these, but the prior's mosaics, waves and hollow objects are like them.
+# The shipped model never saw these, but the prior now has bodies much like them.
 FURTHER += chequered, sectors, ripples, pipe
 UNFORESEEN = spiral, baffles, leaning_rod, strata, cross, graded
 """No prior has these. Keep it so: they measure what happens to a body that nobody expected."""
