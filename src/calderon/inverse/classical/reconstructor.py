@@ -165,10 +165,12 @@ class ClassicalReconstructor(MeshReconstructor):
             not self._starts and not method.iterations and count > FEW_FRAMES
         )
         self.batch = 1
-        # This also prepares the matrix, so that threads share it.
-        if self._tries_one_step and not self._one_step(*self._probes)[-1].any():
+        # Either branch prepares the matrix, so that threads share it.
+        if self._is_linear:
+            self._linear(*self._probes[:2])
             self.batch = 32
-        if self._tries_one_step and not self._is_linear:
+        elif self._tries_one_step:
+            self.batch = 1 if self._one_step(*self._probes)[-1].any() else 32
             self.notes = (
                 "Each frame takes one linear step, and more where that does not explain it. "
                 "Ask for one iteration to image a long recording quickly.",
