@@ -124,6 +124,17 @@ def test_the_shipped_model_finds_balls_in_a_cylinder_and_nothing_in_water(tank):
         assert covered[image.inside].mean() > 0.85 and covered[logs != 0].mean() > 0.85
 
 
+def test_draws_differ_but_keep_to_the_intervals_and_to_their_frame(tank):
+    image = calderon.reconstruct(tank, pixels=16, samples=12)
+    alone = calderon.reconstruct(tank, frames="1:2", pixels=16, samples=12)
+    draws, inside = image.samples[1], image.labels[1] == 2
+    within = (image.lower[1] <= draws) & (draws <= image.upper[1])
+
+    assert within.mean() > 0.9 and within[:, inside].mean() > 0.9
+    assert np.log(draws[:, inside]).std(0).mean() > 0.2 and np.median(draws[:, inside]) > 2
+    np.testing.assert_allclose(alone.samples[0], draws, rtol=0.02)
+
+
 def test_its_file_is_small_and_survives_a_round_trip(tmp_path):
     calderon.load_model("cylinder").save(tmp_path / "copy")
     models = calderon.load_model("cylinder"), calderon.load_model(tmp_path / "copy")
@@ -146,10 +157,13 @@ def test_a_frame_that_it_does_not_explain_goes_to_total_variation():
         return 0.7 * np.sin(5 * np.arctan2(points[:, 0], points[:, 1]) + 30 * points[:, 2])
 
     data = measured(calderon.load_instrument("cylinder2x16"), [petals], 30_000)
-    alone, image = (calderon.reconstruct(data, pixels=24, model=m) for m in ("cylinder", None))
+    alone, image = (
+        calderon.reconstruct(data, pixels=24, model=m, samples=2) for m in ("cylinder", None)
+    )
 
     assert alone.outside[0] and image.model[0] == "tv" and image.misfit[0] < 2
     assert (image.lower <= alone.lower).all() and (alone.upper <= image.upper).all()
+    assert np.abs(np.log(image.samples[0] / image.conductivity)).mean() < 0.5
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from calderon.inverse.learned.mixture import frame_key
 from calderon.inverse.methods import GaussNewton
 from calderon.inverse.reconstructor import Reconstructor
 from calderon.priors.fields import gaussian_field
+from calderon.priors.volumes import gaussian_volume
 from calderon.runtime.chance import generator
 
 _EDGE_DOUBT = 0.04  # Of the image's side.
@@ -77,7 +78,8 @@ class ClassicalOpinion:
         self, data: np.ndarray, image: np.ndarray, spread: np.ndarray, count: int
     ) -> np.ndarray:
         rng = generator(self._seed, "refined draws", frame_key(data))
-        fields = [gaussian_field(rng, len(image), _TAU, _ALPHA) for _ in range(count)]
+        field = gaussian_field if image.ndim == 2 else gaussian_volume
+        fields = [field(rng, len(image), _TAU, _ALPHA) for _ in range(count)]
         return image * np.exp(spread * np.array(fields) / _FIELD_DEVIATION)
 
     def __call__(self, frames: np.ndarray, first: Image) -> Image:

@@ -12,7 +12,6 @@ from calderon.geometry.instrument import Instrument
 from calderon.inverse.calibration import Calibrated
 from calderon.inverse.classical.problem import Problem
 from calderon.inverse.grid import Grid
-from calderon.inverse.learned.lattice.decoder import SIZES
 from calderon.inverse.learned.lattice.encoder import (
     Encoded,
     LatticeEncoder,
@@ -21,6 +20,7 @@ from calderon.inverse.learned.lattice.encoder import (
     View,
     problem_of,
 )
+from calderon.inverse.learned.parts import SIZES
 from calderon.learning.lattice.vessels import Vessel, stated_impedance
 from calderon.learning.setups import live_values
 from calderon.priors.objects import blobs

@@ -1,6 +1,6 @@
 """From a prior and an instrument, or the usual cylinders, to a trained lattice operator."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from calderon.inverse.learned.lattice.model import LatticeModel
 from calderon.inverse.learned.lattice.network import SPREAD_LEVEL, LatticeNetwork
 from calderon.inverse.learned.lattice.served import Served
 from calderon.inverse.learned.weights import seeded
-from calderon.learning.architectures import MAX_BODIES, Lattice, setting
+from calderon.learning.architectures import Lattice
 from calderon.learning.bodies import Bodies
 from calderon.learning.budget import Budget
 from calderon.learning.lattice.cylinders import random_cylinder
@@ -22,7 +22,8 @@ from calderon.learning.lattice.vessels import Vessel, training_mesh
 from calderon.learning.loop import Schedule
 from calderon.learning.losses import pinball
 from calderon.learning.ranks import share, share_weight
-from calderon.learning.start import RATE_SHARE, starting_model
+from calderon.learning.recipe import HELD, Recipe
+from calderon.learning.start import starting_model
 from calderon.quality.values import TooFewValuesError
 from calderon.runtime.chance import generator, log_uniform
 from calderon.runtime.errors import InputError
@@ -35,20 +36,6 @@ _WIDTHS, _BATCHES, _RATE = {2: 32, 3: 64}, {2: 24, 3: 16}, 5e-3
 _IN_A_VESSEL = 320
 _MOST_BODIES = 150_000  # By default. Each takes about 13 kB.
 _SIMULATING = 0.25  # Of the budget.
-_HELD = 1.5  # Errors of log γ count in full up to this contrast.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """Everything that decides a run, beside its bodies."""
-
-    schedule: Schedule
-    seed: int
-    count: int
-    batch: int
-    width: int
-    depth: int
-    bfloat16: bool
 
 
 def _seconds_a_body(instrument: Instrument | None) -> float:
@@ -67,24 +54,19 @@ def suited_recipe(
     seconds = budget.seconds(_MINUTES[dimension])
     spent = budget.steps / _STEPS_A_SECOND[dimension] if budget.steps else seconds
     count = np.clip(_SIMULATING * spent / _seconds_a_body(instrument), 32, _MOST_BODIES)
-    rate, width, depth = _RATE, _WIDTHS[dimension], 6
-    if start:
-        shape = start.network.shape
-        if options.width or options.depth or shape.dimension != dimension:
-            raise InputError(
-                f"{start.name} keeps its size and its {shape.dimension} dimensions. "
-                "Leave out the size, or start from no model."
-            )
-        rate, width, depth = RATE_SHARE * rate, shape.hidden_channels, shape.depth
+    if start and (own := start.network.shape.dimension) != dimension:
+        raise InputError(
+            f"{start.name} is for {own} dimensions, and this body has {dimension}. "
+            "Start from another model, or from none."
+        )
     return Recipe(
-        schedule=Schedule(steps=budget.steps, seconds=seconds, rate=rate),
+        schedule=Schedule(steps=budget.steps, seconds=seconds, rate=_RATE),
         seed=budget.seed,
-        count=setting("a count of", options.count, count, 1, MAX_BODIES),
-        batch=setting("a batch of", options.batch, _BATCHES[dimension], 2, 4096),
-        width=setting("a width of", options.width, width, 4, 1024),
-        depth=setting("a depth of", options.depth, depth, 1, 64),
-        bfloat16=options.bfloat16,
-    )
+        count=int(count),
+        batch=_BATCHES[dimension],
+        width=_WIDTHS[dimension],
+        depth=6,
+    ).asked(options, start)
 
 
 def _pixels(instrument: Instrument) -> int:
@@ -143,14 +125,14 @@ def losses(network: LatticeNetwork, recording: Recording, frames: np.ndarray) ->
         return mean(odds.clamp(max=30).exp().sum(1).log1p() - (kinds * odds).sum(1))
 
     filled, size = kinds.sum(1), sizes.exp()
-    held = filled * size.clamp(max=_HELD)
+    held = filled * size.clamp(max=HELD)
     weights = (0.13 / (0.012 + mean(held) / (held.amax(1) + 1e-3))) ** 0.7
     errors = (kinds * (belief.sizes - sizes[:, None]).abs()).sum(1)
     water_error = (belief.water - water).abs()
     terms = (
         weights * surprise(belief.odds),
         weights * 0.3 * sum(map(surprise, guesses), torch.zeros_like(weights)),
-        weights * mean(errors * (_HELD / size.clamp(min=_HELD))),
+        weights * mean(errors * (HELD / size.clamp(min=HELD))),
         0.03 * water_error / (mean(held) + 0.003),
         weights * 0.5 * mean(filled * _pinball(belief.spread, errors / (filled + 1e-6))),
         0.02 * _pinball(belief.water_spread, water_error),

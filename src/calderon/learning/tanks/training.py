@@ -1,29 +1,29 @@
 """From a prior of tanks to a trained ring operator."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from calderon.inverse.learned.parts import SIZES
 from calderon.inverse.learned.tank.model import (
     GRID,
-    LARGEST,
     SPREAD_LEVEL,
     Belief,
     TankModel,
     ring_shape,
 )
 from calderon.inverse.learned.weights import seeded
-from calderon.learning.architectures import MAX_BODIES, Tank, setting
+from calderon.learning.architectures import Tank
 from calderon.learning.bodies import Bodies
 from calderon.learning.budget import Budget
 from calderon.learning.loop import Schedule
 from calderon.learning.losses import pinball
 from calderon.learning.ranks import share, share_weight
-from calderon.learning.start import RATE_SHARE, starting_model
+from calderon.learning.recipe import HELD, Recipe
+from calderon.learning.start import starting_model
 from calderon.learning.tanks.bodies import TankBodies, scenes_of
 from calderon.learning.tanks.examples import TankBatch, TankExamples
 from calderon.operators.ring import RingOperator
@@ -32,42 +32,19 @@ from calderon.runtime.errors import InputError
 _MINUTES, _STEPS_A_SECOND = 5, 10
 _RATE = 4e-3
 _STRIDE = 3  # Each step scores every third ring of the grid.
-_HELD = 1.5  # Errors of log γ count in full up to this contrast.
-
-
-@dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """Everything that decides a run, beside its bodies. `start` is the record of an earlier one."""
-
-    schedule: Schedule
-    seed: int
-    count: int
-    batch: int
-    width: int
-    depth: int
-    bfloat16: bool
-    start: dict[str, Any] | None
 
 
 def suited_recipe(options: Tank, budget: Budget, start: TankModel | None) -> Recipe:
     seconds = budget.seconds(_MINUTES)
     steps = budget.steps or int(seconds * _STEPS_A_SECOND)
-    rate, width, depth = _RATE, 128 if steps > 10_000 else 64, 5
-    if start:
-        if options.width or options.depth:
-            raise InputError("A model that is trained further keeps its size. Leave the size out.")
-        shape = start.network.shape
-        rate, width, depth = RATE_SHARE * rate, shape.hidden_channels, shape.depth
     return Recipe(
-        schedule=Schedule(steps=budget.steps, seconds=seconds, rate=rate, decay=0.04),
+        schedule=Schedule(steps=budget.steps, seconds=seconds, rate=_RATE, decay=0.04),
         seed=budget.seed,
-        count=setting("a count of", options.count, np.clip(5 * steps, 64, 400_000), 1, MAX_BODIES),
-        batch=setting("a batch of", options.batch, 96, 4, 4096),
-        width=setting("a width of", options.width, width, 4, 1024),
-        depth=setting("a depth of", options.depth, depth, 1, 64),
-        bfloat16=options.bfloat16,
-        start=start.training if start else None,
-    )
+        count=int(np.clip(5 * steps, 64, 400_000)),
+        batch=96,
+        width=128 if steps > 10_000 else 64,
+        depth=5,
+    ).asked(options, start)
 
 
 def _pinball(log_spread: Tensor, error: Tensor) -> Tensor:
@@ -87,14 +64,14 @@ def tank_losses(belief: Belief, batch: TankBatch, own: slice, areas: Tensor) -> 
     def mean(field: Tensor) -> Tensor:
         return (field.mean(-2) * areas).sum(-1)
 
-    held = (objects + water).abs().clamp(max=_HELD)
+    held = (objects + water).abs().clamp(max=HELD)
     filled = (mean(held) + 0.001) / (held.amax((1, 2)) + 0.01)
     weights = (0.13 / (0.03 + filled)) ** 0.6 * (1 - mistaken)
     inside, size = torch.stack([objects < 0, objects > 0]).float(), objects.abs()
     low, high = belief.odds.clamp(max=30).exp()
     kinds = (1 + low + high).log() - (inside * belief.odds).sum(0)
-    size_errors = (belief.sizes - size.clamp(1e-3, LARGEST).log()).abs()
-    sizes = (inside * size_errors).sum(0) * (_HELD / size.clamp(min=_HELD))
+    size_errors = (belief.sizes - size.clamp(*SIZES).log()).abs()
+    sizes = (inside * size_errors).sum(0) * (HELD / size.clamp(min=HELD))
     water_error = (belief.water - water).abs()
     spreads = (inside * _pinball(belief.spreads[:2], size_errors)).sum(0)
     spreads = spreads + 0.3 * _pinball(belief.spreads[2], water_error)

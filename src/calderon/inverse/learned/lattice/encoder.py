@@ -53,6 +53,12 @@ class Nodes:
     def shape(self) -> tuple[int, ...]:
         return tuple(map(len, self.axes[::-1]))
 
+    @property
+    def points(self) -> np.ndarray:
+        """Shape (nodes, dimension)."""
+        grids = np.meshgrid(*self.axes[::-1], indexing="ij")[::-1]
+        return np.column_stack([grid.ravel() for grid in grids])
+
     def to_pixels(self, axes: tuple[np.ndarray, ...]) -> list[np.ndarray]:
         """Interpolation to the pixels at `axes`, for `along`."""
         return [hats(*pair) for pair in zip(axes[::-1], self.axes[::-1], strict=True)]

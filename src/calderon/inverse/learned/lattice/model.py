@@ -39,7 +39,6 @@ class LatticeModel(Model):
 
     def prepare(self, method: Learned, calibrated: Calibrated, grid: Grid) -> Reconstructor:
         self.check_serves(calibrated.instrument)
-        self.refuse_samples(method)
         home = "calderon.inverse.learned.lattice.reconstructor:LatticeReconstructor"
         return resolve_name(home)(self, method, calibrated, grid)
 

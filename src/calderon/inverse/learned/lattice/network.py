@@ -31,6 +31,9 @@ class Belief(NamedTuple):
     water: Any
     water_spread: Any
 
+    def take(self, frames: slice) -> "Belief":
+        return Belief._make(field[frames] for field in self)
+
 
 class LatticeNetwork(LatticeOperator):
     """The operator, with a perceptron that tells the water's change from what objects mimic."""

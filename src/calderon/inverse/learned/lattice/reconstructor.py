@@ -14,10 +14,13 @@ from calderon.inverse.learned.lattice.check import LatticeCheck
 from calderon.inverse.learned.lattice.decoder import LatticeDecoder
 from calderon.inverse.learned.lattice.encoder import LatticeEncoder, Nodes, Sensitivity, problem_of
 from calderon.inverse.learned.lattice.model import LatticeModel
-from calderon.inverse.learned.lattice.network import Belief
+from calderon.inverse.learned.lattice.network import SPREAD_LEVEL, Belief
+from calderon.inverse.learned.mixture import frame_key
+from calderon.inverse.learned.parts import logistic_scales, random_ranks
 from calderon.inverse.learned.weights import placed
 from calderon.inverse.methods import Learned
 from calderon.inverse.reconstructor import Reconstructor
+from calderon.runtime.chance import generator
 
 _FAR_OFF, _FAR_OFF_A_CHEST = 2.0, 3.0
 """From this misfit on, a frame lies outside the model's prior. Objects in a tank stay below about
@@ -33,17 +36,25 @@ class LatticeReconstructor(Reconstructor):
         assert calibrated.instrument
         self._model = placed(model, method.device, len(calibrated.data))
         self.batch = 32 if grid.dimension == 2 else 8
-        self._is_sheet = calibrated.instrument.is_sheet
+        self._method, self._is_sheet = method, calibrated.instrument.is_sheet
         self._grid, self._absolute = grid, calibrated.absolute
         self._problem, nodes = problem_of(calibrated), Nodes.of(calibrated.instrument)
+        self._points = nodes.points / calibrated.instrument.size
         seen = Sensitivity(self._problem, nodes, absolute=calibrated.absolute)
         self._check = LatticeCheck(seen) if method.check else None
         self._decoder = LatticeDecoder(nodes.to_pixels(grid.axes), grid.inside)
         self._encoder = lru_cache(4)(partial(LatticeEncoder, seen))
         self._encoder(self._problem.strongest_group(calibrated.probes)[0])  # For threads to share.
 
+    def _draws(self, frame: np.ndarray, belief: Belief) -> np.ndarray:
+        """Of one frame's log γ over its water's. They depend on the seed and its data alone."""
+        rng = generator(self._method.seed, "lattice draws", frame_key(frame))
+        ranks = [random_ranks(rng, self._points) for _ in range(self._method.samples)]
+        water = rng.logistic(0, logistic_scales(belief.water_spread, SPREAD_LEVEL), len(ranks))
+        return self._decoder.quantile(belief, np.array(ranks)) + water[:, None]
+
     def __call__(self, frames: np.ndarray) -> Image:
-        problem, decoder, shape = self._problem, self._decoder, (len(frames), *self._grid.shape)
+        problem, decoder, shape = self._problem, self._decoder, self._grid.shape
         levelled, groups = problem.levelled(frames), list[tuple[list[int], Belief]]()
         water, misfit, noise = np.full((3, len(frames)), np.nan)
         for own, whitening, (departures,), (reciprocal,) in problem.groups(levelled.values):
@@ -65,7 +76,14 @@ class LatticeReconstructor(Reconstructor):
             return out
 
         def conductivity(logs: np.ndarray) -> np.ndarray:
-            return (np.exp(logs) * water.astype(np.float32)[:, None]).reshape(shape)
+            return (np.exp(logs).T * water.astype(np.float32)).T.reshape(*logs.shape[:-1], *shape)
+
+        def samples() -> np.ndarray:
+            out = np.full((len(frames), self._method.samples, logs.shape[1]), np.nan, np.float32)
+            for own, belief in groups:
+                for at, number in enumerate(own):
+                    out[number] = self._draws(frames[number], belief.take(slice(at, at + 1)))
+            return conductivity(out)
 
         def end(sign: int, outermost: np.ufunc) -> np.ndarray:
             return conductivity(outermost(gathered(partial(decoder.bound, sign=sign)), logs))
@@ -76,7 +94,7 @@ class LatticeReconstructor(Reconstructor):
         far_off = _FAR_OFF_A_CHEST if problem.is_chest else _FAR_OFF
         return Image(
             conductivity(logs),
-            labels=label(logs).reshape(shape),
+            labels=label(logs).reshape(-1, *shape),
             baseline=np.nan_to_num(baseline, nan=1),
             misfit=misfit,
             noise=noise,
@@ -84,7 +102,8 @@ class LatticeReconstructor(Reconstructor):
             model=np.full(len(frames), self._model.name),
             lower=lambda: end(-1, np.minimum),
             upper=lambda: end(1, np.maximum),
-            probabilities=lambda: gathered(decoder.probabilities, 3).reshape(-1, 3, *shape[1:]),
+            probabilities=lambda: gathered(decoder.probabilities, 3).reshape(-1, 3, *shape),
+            samples=samples() if self._method.samples else None,
             canvas=self._grid.canvas,
             instrument=self._grid.instrument,
             difference=not self._absolute,

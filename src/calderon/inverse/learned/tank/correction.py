@@ -8,11 +8,12 @@ have a Gaussian prior, and Gauss-Newton steps seek the likeliest.
 import numpy as np
 
 from calderon.inverse.cells import cell_points
+from calderon.inverse.learned.parts import SIZES, logistic_scales, odds_of_each, signs
 from calderon.inverse.learned.tank.calibration import TankCalibration
 from calderon.inverse.learned.tank.check import Checked, FlatTank, TankCheck
-from calderon.inverse.learned.tank.decoder import SIGNS, TankDecoder, logistic_scales, odds_of_each
+from calderon.inverse.learned.tank.decoder import TankDecoder
 from calderon.inverse.learned.tank.encoder import TankEncoder
-from calderon.inverse.learned.tank.model import LARGEST, Belief
+from calderon.inverse.learned.tank.model import SPREAD_LEVEL, Belief
 from calderon.inverse.linear.wiener import Encoding
 
 # These were set on the benchmark of tanks, with other bodies than it reports on.
@@ -43,13 +44,16 @@ def _modes(points: np.ndarray) -> list[np.ndarray]:
 
 def _slopes_by_fields(belief: Belief, level: np.ndarray) -> np.ndarray:
     """Of 1/(1 + γ) by each of the three fields, with edges blurred as the odds blur them."""
-    scales, water = logistic_scales(belief), belief.water - level[:, None, None]
-    contrasts = SIGNS * np.exp(belief.sizes).clip(max=LARGEST)
+    scales, water = (
+        logistic_scales(belief.spreads, SPREAD_LEVEL),
+        belief.water - level[:, None, None],
+    )
+    contrasts = signs(belief.odds) * np.exp(belief.sizes).clip(max=SIZES[1])
     plain, objects = 1 / (1 + np.exp(water)), 1 / (1 + np.exp(water + contrasts))
-    odds = odds_of_each(belief).clip(-30, 30)
+    odds = odds_of_each(belief.odds).clip(-30, 30)
     chances, inside = 1 / (1 + np.exp(-odds)), (0.5 + odds).clip(0, 1)
     bends = inside * objects * (objects - 1)
-    by_edges = (SIGNS * chances * (1 - chances) * (objects - plain)).sum(0)
+    by_edges = (signs(belief.odds) * chances * (1 - chances) * (objects - plain)).sum(0)
     by_water = bends.sum(0) + (1 - inside.sum(0)) * plain * (plain - 1)
     return np.stack([by_edges, (bends * contrasts * scales[:2]).sum(0), by_water * scales[2]])
 
@@ -68,9 +72,9 @@ class Correction:
         """By weights (frames, modes)."""
         pairs = zip(np.hsplit(weights, self._cuts), self._on_grid, strict=True)
         edges, sizes, water = ((own @ modes.T).reshape(belief.water.shape) for own, modes in pairs)
-        scales = logistic_scales(belief)
+        scales = logistic_scales(belief.spreads, SPREAD_LEVEL)
         return belief._replace(
-            odds=belief.odds + SIGNS * edges,
+            odds=belief.odds + signs(belief.odds) * edges,
             sizes=belief.sizes + scales[:2] * sizes,
             water=belief.water + scales[2] * water,
         )

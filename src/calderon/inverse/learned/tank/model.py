@@ -23,8 +23,6 @@ from calderon.operators.ring import RingOperator, RingShape
 from calderon.runtime.tensors import Tensors
 
 GRID = PolarGrid(angles=96, rings=24, radius=1.0)
-LARGEST = 5.0
-"""Of an object's |log contrast|. The data of greater ones is the same."""
 SPREAD_LEVEL = 0.9
 """The chance that an error lies within its spread."""
 _FOLD = 2  # Stations that the operator takes as one, which halves its cost.

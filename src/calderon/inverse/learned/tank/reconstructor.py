@@ -15,6 +15,7 @@ from calderon.inverse.calibration import Calibrated
 from calderon.inverse.grid import Grid
 from calderon.inverse.learned.marginals import LEVEL
 from calderon.inverse.learned.mixture import frame_key
+from calderon.inverse.learned.parts import random_ranks
 from calderon.inverse.learned.tank.calibration import TALL, TankCalibration, calibrate_tank
 from calderon.inverse.learned.tank.check import CHECK_PIXELS, TankCheck
 from calderon.inverse.learned.tank.correction import Correction
@@ -29,7 +30,6 @@ from calderon.quality.values import TooFewValuesError
 from calderon.runtime.chance import generator
 
 _RANK = float(logit((1 + LEVEL) / 2))  # Of an interval's upper end.
-_WAVES, _WAVE_NUMBER = 48, 4.0  # Of the random field that ranks the points of a draw.
 _MOST_DOUBT, _CLEAR = 0.22, 3.0
 """A frame of 16 electrodes is outside the prior if the network has so much doubt of it, though its
 signal is so many times its noise. On the benchmark of tanks, total variation errs less from about
@@ -39,13 +39,6 @@ _FAR_OFF = 3.0  # From this misfit on, any frame is outside the prior.
 
 Group = tuple[np.ndarray, Encoding, Belief]
 """The numbers of frames that have the same values, and what the network is told and says."""
-
-
-def _ranks(rng: np.random.Generator, points: np.ndarray) -> np.ndarray:
-    """A smooth random field whose values are about logistic."""
-    waves = rng.normal(0, _WAVE_NUMBER, (_WAVES, 2)) @ [1, 1j]
-    phases = (points[..., None] * waves).real + rng.uniform(0, 2 * np.pi, _WAVES)
-    return 1.8 * np.cos(phases).sum(-1) * (2 / _WAVES) ** 0.5
 
 
 class TankReconstructor(Reconstructor):
@@ -130,13 +123,14 @@ class TankReconstructor(Reconstructor):
     def _draws(self, frames: np.ndarray, groups: list[Group]) -> np.ndarray:
         """A frame's depend on the seed and its data alone."""
         shape = len(frames), self._method.samples, self._pixels, self._pixels
-        draws = np.full(shape, np.nan, np.float32)
+        draws, places = np.full(shape, np.nan, np.float32), self._decoder.grid.points
+        points = np.stack([places.real, -places.imag], -1)
         for numbers, _, belief in groups:
             for at, number in enumerate(numbers):
                 rng = generator(self._method.seed, "tank draws", frame_key(frames[number]))
                 own = belief.take(slice(at, at + 1))
                 for draw in draws[number]:
-                    ranks = _ranks(rng, self._decoder.grid.points)
+                    ranks = random_ranks(rng, points)
                     draw[:] = self._decoder.quantile(own, ranks, self._pixels)[0]
         return draws * np.float32(self._calibrated.level)
 
