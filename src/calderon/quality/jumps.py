@@ -41,21 +41,23 @@ class Jumps:
         if self._last is None:
             self._last = frames[numbers[:1]], findings[numbers[:1]]
             self._runs = [(0, np.log(np.abs(findings.sizes[numbers[0]])), 0.0, False)]
-        sizes = np.log(np.abs(np.r_[self._last[1].sizes, findings.sizes[numbers]]))
-        for at in np.flatnonzero(np.abs(np.diff(sizes)) > np.log(thresholds.LEAST_JUMP)):
-            pair = [(frames[[n]], findings[[n]]) for n in numbers[max(at - 1, 0) : at + 1]]
-            before, after = (self._shape(*frame) for frame in [self._last, *pair][-2:])
-            jump, reshaping = sizes[at + 1] - sizes[at], np.ma.masked_invalid(after - before).std()
-            most = thresholds.SAME_SHAPE * abs(jump)
-            uniform = bool(reshaping < most + min(2 * self._check.noise, 4 * most))
-            self._runs.append(
-                (first + numbers[at], sizes[at + 1], self._runs[-1][2] + jump, uniform)
-            )
-        self._last = frames[numbers[-1:]], findings[numbers[-1:]]
+        # With the last frame in front, so that a jump between two calls is seen.
+        frames = np.r_[self._last[0], frames[numbers]]
+        findings = Findings.joined([self._last[1], findings[numbers]])
+        self._last = frames[[-1]], findings[[-1]]
+        sizes = np.log(np.abs(findings.sizes))
+        if not len(at := np.flatnonzero(np.abs(np.diff(sizes)) > np.log(thresholds.LEAST_JUMP))):
+            return
+        before, after = (self._shape(frames[side], findings[side]) for side in (at, at + 1))
+        jumps, reshaping = np.diff(sizes)[at], np.ma.masked_invalid(after - before).std(1)
+        most = thresholds.SAME_SHAPE * np.abs(jumps)
+        uniform = (reshaping < most + np.minimum(2 * self._check.noise, 4 * most)).filled(False)
+        levels = self._runs[-1][2] + np.cumsum(jumps)
+        self._runs += zip(first + numbers[at], sizes[at + 1], levels, uniform, strict=True)
 
-    def _shape(self, frame: np.ndarray, findings: Findings) -> np.ndarray:
-        values = self._check.sound(frame, findings)[:, self._check.model.rows]
-        return self._check.model.changes(values / np.abs(findings.sizes))
+    def _shape(self, frames: np.ndarray, findings: Findings) -> np.ndarray:
+        values = self._check.sound(frames, findings)[:, self._check.model.rows]
+        return self._check.model.changes(values / np.abs(findings.sizes)[:, None])
 
     def judge(self, first: int = 0) -> tuple[np.ndarray, list[str]]:
         """The gain to divide each frame by, from number `first` on, and notes on those frames."""
