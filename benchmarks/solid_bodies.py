@@ -14,8 +14,9 @@ from skfem.helpers import dot, grad
 
 from calderon.forward.body import BodyModel
 from calderon.geometry.body import Meshed, Outline
-from calderon.geometry.builtin import body_instrument, named_outline
+from calderon.geometry.builtin import body_instrument
 from calderon.geometry.cells import mesh_of
+from calderon.geometry.named_outlines import named_outline
 from calderon.geometry.repair import sound_mesh
 from calderon.geometry.sheet import rows_and_columns, sheet
 

@@ -18,8 +18,9 @@ from scipy.optimize import linear_sum_assignment
 
 import calderon
 from calderon.geometry.body import Outline, Prism
-from calderon.geometry.builtin import body_instrument, evenly, named_outline
+from calderon.geometry.builtin import body_instrument
 from calderon.geometry.instrument import Protocol
+from calderon.geometry.named_outlines import evenly, named_outline
 
 VOXELS, HELD = 48, 1.5
 WEIGHTS = 1, 5, 25

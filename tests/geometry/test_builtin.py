@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy.io import loadmat
 
-from calderon.geometry.builtin import BUILTIN, usual_protocols
+from calderon.geometry.builtin import BUILTIN
+from calderon.geometry.protocols import usual_protocols
 
 
 @pytest.mark.parametrize(

@@ -7,11 +7,12 @@ from calderon.forward.body import BodyModel
 from calderon.forward.electrodes import ElectrodeModel
 from calderon.geometry import polygon
 from calderon.geometry.body import Meshed, Outline, Prism, boundary_facets, checked_outline
-from calderon.geometry.builtin import BUILTIN, evenly
+from calderon.geometry.builtin import BUILTIN
 from calderon.geometry.cells import mesh_of
 from calderon.geometry.disk_map import disk_map
 from calderon.geometry.instrument import Instrument, Protocol
 from calderon.geometry.mesh import simplex_sizes, square_to_disk
+from calderon.geometry.named_outlines import evenly
 from calderon.geometry.raster import Raster
 from calderon.geometry.repair import sound_mesh
 from calderon.geometry.transport import pulling, pushing, spreading

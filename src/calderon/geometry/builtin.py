@@ -5,7 +5,7 @@ on the right. Rings whose geometry no file states have electrode 1 at the top, r
 have electrodes a third as wide as their spacing.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -15,10 +15,11 @@ import numpy as np
 from calderon.geometry import polygon
 from calderon.geometry.body import Body, Outline, Prism
 from calderon.geometry.instrument import PROTOCOL_PARTS, Electrodes, Instrument, Protocol, dipoles
+from calderon.geometry.named_outlines import evenly, named_outline
+from calderon.geometry.protocols import SENTEC_SKIP, usual_protocols
 
 NOMINAL_CURRENT = 1e-3
 """Stands in for a current that nobody stated, in A."""
-SENTEC_SKIP = 4
 
 
 def usual_ring(count: int) -> Electrodes:
@@ -30,61 +31,6 @@ def ring_instrument(name: str, protocol: Protocol, **fields: Any) -> Instrument:
     """A protocol on the usual ring; `fields` are the instrument's other attributes."""
     ring = usual_ring(protocol.currents.shape[1])
     return Instrument(name=name, electrodes=ring, protocol=protocol, **fields)
-
-
-def all_pairs(count: int, current: float) -> Protocol:
-    """Two-electrode values of the pairs (1, 2), (1, 3) … (2, 3) …, each driven and measured."""
-    return Protocol.of_electrodes(count, np.c_[np.triu_indices(count, 1)], current=current)
-
-
-def _clear_of_drives(count: int, skip: int, current: float) -> Protocol:
-    """Pairs in fixed order, but for the meters on a driven electrode or beside one."""
-    pairs = Protocol.pairs(
-        count, drive_skip=skip, measure_skip=skip, rotating=False, current=current
-    )
-    beside = np.roll(pairs.currents != 0, 1, axis=1) | np.roll(pairs.currents != 0, -1, axis=1)
-    return pairs.subset(~(beside & pairs.probes).any(1))
-
-
-def usual_protocols(
-    count: int, size: int, current: float, *, rotating: bool = True
-) -> Iterator[tuple[str, Protocol]]:
-    """The usual protocols that give `size` values on `count` electrodes, likeliest first."""
-    spans = [(0, 0), (count // 2 - 1, 0)]
-    for skip in range(1, count // 2):
-        spans += [(skip, skip), (skip, 0), (0, skip)]
-    for drive, measure in dict.fromkeys(spans):
-        on_driven = len({j % count for j in (0, drive + 1, -measure - 1, drive - measure)})
-        if size in (count * count, count * (count - on_driven)):
-            yield (
-                f"{span_name(drive, count)} drive and {span_name(measure, count)} measurement",
-                Protocol.pairs(
-                    count,
-                    drive_skip=drive,
-                    measure_skip=measure,
-                    rotating=rotating,
-                    driven=size == count * count,
-                    current=current,
-                ),
-            )
-    if 2 * size == count * (count - 3):
-        full = Protocol.pairs(count, rotating=False, current=current)
-        name = "adjacent drive and measurement without reciprocal values"
-        yield name, full.subset(full.first_of_reciprocals)
-    if 2 * size == count * (count - 1):
-        yield "two-electrode values of all pairs", all_pairs(count, current)
-    if (count, size) == (32, 736):
-        for skip in SENTEC_SKIP, 2, 3, *range(5, 14):
-            name = f"{span_name(skip, count)} without the values on or beside driven electrodes"
-            yield name, _clear_of_drives(count, skip, current)
-    if size == count * (count - 1):
-        angles = 2 * np.pi * np.arange(1, count + 1) / count
-        yield "trigonometric drive", Protocol.trigonometric(angles, current=current)
-
-
-def span_name(skip: int, count: int) -> str:
-    """What users call pairs with `skip` electrodes between their two."""
-    return "adjacent" if not skip else "opposite" if 2 * skip + 2 == count else f"skip-{skip}"
 
 
 def _ktc2023() -> Instrument:
@@ -163,43 +109,6 @@ def _sciospec() -> Instrument:
 def _trigonometric(name: str, count: int) -> Instrument:
     _, protocol = next(usual_protocols(count, count * (count - 1), NOMINAL_CURRENT))
     return ring_instrument(name, protocol, calibrated=False)
-
-
-def _thorax() -> np.ndarray:
-    """A chest: flatter at the back than at the front, and a little hollow at the spine."""
-    turn = 2 * np.pi * np.arange(192) / 192
-    x, y = np.cos(turn), np.sin(turn)
-    fuller = (np.abs(x) ** 2.35 + np.abs(y) ** 2.35) ** (-1 / 2.35)
-    spine = 0.07 * np.exp(-((x / 0.24) ** 2)) * (y < 0)
-    return fuller * (x * (1 - 0.07 * y) + 1j * y * (1 - spine))
-
-
-def _circle() -> np.ndarray:
-    return np.exp(2j * np.pi * np.arange(512) / 512)
-
-
-OUTLINES: dict[str, tuple[Callable[[], np.ndarray], float]] = {
-    "thorax": (_thorax, 0.7),
-    "ellipse": (_circle, 0.7),
-    "rectangle": (lambda: np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j]), 0.6),
-    "circle": (_circle, 1.0),
-}
-"""Each with its usual depth over its width."""
-
-
-def named_outline(name: str, width: float, depth: float | None = None) -> np.ndarray:
-    """The polygon in a box of this size round the origin."""
-    draw, ratio = OUTLINES[name]
-    points = draw() - polygon.middle(draw())
-    depth = ratio * width if depth is None else depth
-    x, y = points.real, points.imag
-    return x * width / np.ptp(x) + 1j * y * depth / np.ptp(y)
-
-
-def evenly(points: np.ndarray, count: int, first: float, *, clockwise: bool) -> np.ndarray:
-    """Distances to places equally far apart along an outline, the first in the direction given."""
-    steps = np.arange(count) * (-1 if clockwise else 1) / count
-    return polygon.towards(points, np.array([first])) + steps * polygon.stations(points)[-1]
 
 
 def _belt(name: str, shape: str, count: int) -> Instrument:

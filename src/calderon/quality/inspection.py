@@ -11,8 +11,8 @@ import numpy as np
 from calderon.data.hertz import span_of
 from calderon.data.measurement import ElectrodeData, Measurement
 from calderon.geometry.body import Meshed, Prism
-from calderon.geometry.builtin import span_name
 from calderon.geometry.instrument import Instrument, Protocol
+from calderon.geometry.protocols import span_name
 from calderon.quality.diagnosis import NtdDiagnosis, RingDiagnosis, diagnose_ntd, diagnose_ring
 from calderon.runtime.files import PathLike, atomic, check_output, inputs_so_far, spares_inputs
 from calderon.runtime.words import counted

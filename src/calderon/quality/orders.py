@@ -6,8 +6,8 @@ from functools import lru_cache
 
 import numpy as np
 
-from calderon.geometry.builtin import usual_protocols
 from calderon.geometry.instrument import Protocol
+from calderon.geometry.protocols import usual_protocols
 from calderon.quality.likeness import Template, upper_median
 from calderon.quality.thresholds import (
     AGAINST_STATED,

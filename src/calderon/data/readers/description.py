@@ -26,7 +26,7 @@ from calderon.data.readers.values import (
     wrong,
 )
 from calderon.data.readers.variables import check_version, whole
-from calderon.geometry.builtin import NOMINAL_CURRENT, all_pairs
+from calderon.geometry.builtin import NOMINAL_CURRENT
 from calderon.geometry.instrument import (
     PROTOCOL_PARTS,
     Electrodes,
@@ -35,6 +35,7 @@ from calderon.geometry.instrument import (
     diagram,
     dipoles,
 )
+from calderon.geometry.protocols import all_pairs
 from calderon.runtime.errors import InputError
 from calderon.runtime.table import canonical
 

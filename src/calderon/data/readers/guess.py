@@ -8,8 +8,9 @@ from itertools import product
 
 import numpy as np
 
-from calderon.geometry.builtin import BUILTIN, NOMINAL_CURRENT, ring_instrument, usual_protocols
+from calderon.geometry.builtin import BUILTIN, NOMINAL_CURRENT, ring_instrument
 from calderon.geometry.instrument import PROTOCOL_PARTS, Instrument, Protocol
+from calderon.geometry.protocols import usual_protocols
 from calderon.runtime.errors import InputError
 
 USUAL_COUNTS = (16, 32, 8)

@@ -14,8 +14,9 @@ from calderon.data.lazy import LazyFrames, spaced
 from calderon.data.measurement import ElectrodeData
 from calderon.data.readers.open_file import OpenFile
 from calderon.data.readers.recording import cut_frame_notes, electrode_data
-from calderon.geometry.builtin import BUILTIN, NOMINAL_CURRENT, SENTEC_SKIP
+from calderon.geometry.builtin import BUILTIN, NOMINAL_CURRENT
 from calderon.geometry.instrument import Instrument, Protocol
+from calderon.geometry.protocols import SENTEC_SKIP
 
 _VERSION_3_HEADER = 2264
 _CLOCK_AT, _COUNTS_AT, _COUNTS_BYTES = 16, 328, 8192

@@ -11,8 +11,8 @@ from calderon.data.readers.open_file import OpenFile
 from calderon.data.readers.values import ANGLES, LENGTHS, Fields, quantity, word, wrong
 from calderon.geometry import polygon
 from calderon.geometry.body import MAX_VERTICES, Body, Outline, Prism, checked_outline, place
-from calderon.geometry.builtin import OUTLINES, evenly, named_outline
 from calderon.geometry.instrument import MAX_ELECTRODES
+from calderon.geometry.named_outlines import OUTLINES, evenly, named_outline
 from calderon.runtime.errors import InputError
 
 _SOLID_KEYS = "rings", "levels", "electrode_height"

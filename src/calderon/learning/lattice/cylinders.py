@@ -3,8 +3,8 @@
 import numpy as np
 
 from calderon.geometry.body import Outline, Prism
-from calderon.geometry.builtin import evenly, named_outline
 from calderon.geometry.instrument import Instrument, Protocol
+from calderon.geometry.named_outlines import evenly, named_outline
 from calderon.learning.lattice.vessels import Vessel
 from calderon.learning.setups import any_protocol
 from calderon.runtime.chance import log_uniform
