@@ -10,12 +10,14 @@ import numpy as np
 import skfem
 from scipy import sparse
 from scipy.sparse.linalg import splu
+from scipy.spatial import Delaunay
 from skfem.helpers import dot, grad
 
 from calderon.forward.body import BodyModel
 from calderon.geometry.body import Meshed, Outline
 from calderon.geometry.builtin import body_instrument
 from calderon.geometry.cells import mesh_of
+from calderon.geometry.mesh import ElectrodeMesh
 from calderon.geometry.named_outlines import named_outline
 from calderon.geometry.repair import sound_mesh
 from calderon.geometry.sheet import rows_and_columns, sheet
@@ -23,18 +25,37 @@ from calderon.geometry.sheet import rows_and_columns, sheet
 SLIP, GAINS, NOISE = 0.015, 0.01, 0.001
 
 
-def misplaced_prism(rng, instrument, cells=130_000):
-    body = instrument.body
-    around, up = rng.normal(0, SLIP * body.radius, (2, body.count))
-    actual = replace(instrument, body=replace(body))
-    mesh = mesh_of(actual, cells, even=True)
-    # Moving nodes keeps the layers regular, where a new mesh would have one for each electrode.
+def _misplaced(rng, mesh, radius):
+    """Moving nodes keeps the layers regular, where a new mesh would have one for each electrode."""
+    around, up = rng.normal(0, SLIP * radius, (2, len(mesh.electrodes)))
     nodes = mesh.nodes.copy()
     for facets, along, rise in zip(mesh.electrodes, around, up, strict=True):
         x, y, _ = centre = mesh.nodes[facets].mean((0, 1))
-        near = np.exp(-((np.linalg.norm(mesh.nodes - centre, axis=1) / body.radius / 0.2) ** 4))
+        near = np.exp(-((np.linalg.norm(mesh.nodes - centre, axis=1) / radius / 0.2) ** 4))
         nodes += np.outer(near, [-y * along / np.hypot(x, y), x * along / np.hypot(x, y), rise])
     return replace(mesh, nodes=nodes)
+
+
+def misplaced_prism(rng, instrument, cells=130_000):
+    return _misplaced(rng, mesh_of(instrument, cells, even=True), instrument.body.radius)
+
+
+def foreign_cylinder(rng, _):
+    """`cylinder2x16` on 100,000 tetrahedra that none of our meshers had a part in."""
+    counts = {1.0: 128, 0.955: 128} | {r: round(84 * r) for r in np.linspace(0.9, 0.05, 13)}
+    rings = [r * np.exp(2j * np.pi * (np.arange(n) + 0.5) / n) for r, n in counts.items()]
+    points = 0.1 * np.concatenate(rings).view(float).reshape(-1, 2)
+    disk = skfem.MeshTri(points.T.copy(), Delaunay(points).simplices.T.copy())
+    edges = np.interp(range(29), [0, 6, 8, 20, 22, 28], [0, 42.5, 57.5, 142.5, 157.5, 200]) / 1000
+    theirs = (disk * skfem.MeshLine(edges)).to_meshtet()
+    facets = theirs.facets.T[theirs.boundary_facets()]
+    x, y, z = theirs.p[:, facets].mean(2)
+    electrodes = [
+        facets[(abs(np.angle((x + 1j * y) / place)) < 3 * np.pi / 128) & (abs(z - level) < 0.0075)]
+        for level in (0.05, 0.15)
+        for place in 1j * np.exp(-2j * np.pi * np.arange(16) / 16)
+    ]
+    return _misplaced(rng, ElectrodeMesh(theirs.p.T, theirs.t.T, tuple(electrodes)), 0.1)
 
 
 def head_mesh(refinements, rng=None):
@@ -71,9 +92,11 @@ def by_calderon(mesh, contacts, bodies):
 
 
 def by_skfem(mesh, contacts, bodies):
-    """Of a flat mesh. The last electrode is the ground."""
-    theirs = skfem.MeshTri(*map(np.ascontiguousarray, (mesh.nodes.T, mesh.cells.T)))
-    basis, masses = skfem.Basis(theirs, skfem.ElementTriP1()), []
+    """The last electrode is the ground."""
+    kind = skfem.MeshTri if mesh.dimension == 2 else skfem.MeshTet
+    theirs = kind(*map(np.ascontiguousarray, (mesh.nodes.T, mesh.cells.T)))
+    basis, masses = skfem.Basis(theirs, theirs.elem(), intorder=1), []
+    options = {"diag_pivot_thresh": 0, "options": {"SymmetricMode": True}}
     for facets, contact in zip(mesh.electrodes, contacts, strict=True):
         own = np.flatnonzero(np.isin(theirs.facets, facets).all(0))
         patch = skfem.FacetBasis(theirs, basis.elem, facets=own)
@@ -84,7 +107,8 @@ def by_skfem(mesh, contacts, bodies):
         stiffness = form.assemble(basis, gamma=_on_cells(mesh, body)[:, None]) + sum(masses)
         system = sparse.block_array([[stiffness, -loads.T], [-loads, np.diag(loads.sum(1))]])
         sources = np.eye(system.shape[0], len(loads), -basis.N)
-        matrices.append(np.pad(splu(system.tocsc()).solve(sources)[basis.N :], (0, 1)))
+        factors = splu(system.tocsc(), "MMD_AT_PLUS_A", **options)
+        matrices.append(np.pad(factors.solve(sources)[basis.N :], (0, 1)))
     return np.array(matrices)
 
 
@@ -140,6 +164,14 @@ def _object(rng, kind, centre, size):
             "rod": lambda: np.abs(flat) < 0.7 * size,
             "box": lambda: np.max([abs(flat.real), abs(flat.imag), z], 0) < 0.8 * size,
             "ring": lambda: np.hypot(np.abs(flat) - 0.7 * size, z) < 0.3 * size,
+            "cross": lambda: (
+                (np.hypot(np.minimum(abs(flat.real), abs(flat.imag)), z) < 0.25 * size)
+                & (abs(flat) < size)
+            ),
+            "coil": lambda: (
+                np.hypot(abs(flat) - 0.7 * size, offsets[..., 2] - 0.22 * size * np.angle(flat))
+                < 0.3 * size
+            ),
             "cone": lambda: (np.abs(flat) < (size - offsets[..., 2]) / 2) & (z < size),
             "plate": lambda: (np.hypot(flat.real, z) < size) & (abs(flat.imag) < 0.15 * size),
         }
@@ -174,13 +206,14 @@ def _waves(rng, space):
 
 UNSEEN = {
     "a ring": lambda rng, space: scattered(rng, space, ["ring"], 1, (0.5, 0.7)),
+    "a coil or a cross": lambda rng, space: scattered(rng, space, ["coil", "cross"], 1, (0.5, 0.7)),
     "cones and plates": lambda rng, space: scattered(
         rng, space, ["cone", "plate"], 2, (0.35, 0.45)
     ),
     "eight small balls": lambda rng, space: scattered(rng, space, ["ball"], 8, (0.14, 0.2)),
     "smooth waves": _waves,
 }
-"""Kinds of body that no prior of training draws."""
+"""Training has none of these, but washers and smooth fields are like the first and the last."""
 
 
 def touched(rng, number):

@@ -1,6 +1,6 @@
 """The lattice operator beside classical methods, on cylinders, a head, a sheet and a chest.
 
-    python benchmarks/solids.py [cylinders] [unseen] [head] [sheet] [chest]
+    python benchmarks/solids.py [cylinders] [foreign] [unseen] [head] [sheet] [chest]
 
 Error is ‖g - t‖₁ / ‖t‖₁ of the log change, both held within ±1.5, so an empty image has 1. `tv` is
 tuned: it gets the best of some weights on the very bodies that it is scored on. Times are CPU time.
@@ -9,6 +9,7 @@ tuned: it gets the best of some weights on the very bodies that it is scored on.
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import solid_bodies as made
@@ -90,12 +91,12 @@ def compared(name, instrument, data, bodies, at_most=None, weights=WEIGHTS, mode
     report("  share that tv drew", (image.model == "tv").mean())
 
 
-def in_a_cylinder(instrument, draws, seed):
+def in_a_cylinder(instrument, draws, seed, mesher=made.misplaced_prism, solver=made.by_calderon):
     """The reference and the frames, and the bodies."""
     rng, half = np.random.default_rng(seed), instrument.body.height / 2
     space = made.Space(np.array([0, 0, half]), np.array([0.1, 0.1, half]), upright=True)
     bodies = [draw(rng, space) for draw in draws]
-    return made.measured(rng, instrument, made.misplaced_prism(rng, instrument), bodies), bodies
+    return made.measured(rng, instrument, mesher(rng, instrument), bodies, solver), bodies
 
 
 def usual(count):
@@ -121,13 +122,19 @@ def cylinders():
         compared(name, other, *in_a_cylinder(other, usual(4), 1), weights=(5,))
 
 
+def foreign():
+    instrument = calderon.load_instrument("cylinder2x16")
+    data = in_a_cylinder(instrument, usual(30), 5, made.foreign_cylinder, made.by_skfem)
+    compared("Two rings of 16 by scikit-fem", instrument, *data, at_most=0.6)
+
+
 def unseen():
     instrument = calderon.load_instrument("cylinder2x16")
     for name, draw in made.UNSEEN.items():
         compared(
             f"Never seen: {name}",
             instrument,
-            *in_a_cylinder(instrument, [draw] * 3, 2),
+            *in_a_cylinder(instrument, [draw] * 8, 2),
             weights=(5,),
         )
 
@@ -176,30 +183,29 @@ def position_error(image, centres):
 
 
 def sheet(model=None):
-    instrument, rng = calderon.load_instrument("sheet"), np.random.default_rng(4)
-    bodies, centres = zip(*(made.touched(rng, number) for number in range(60)), strict=True)
-    data = made.measured(
-        rng, instrument, made.misplaced_sheet(rng, instrument), bodies, made.by_skfem
-    )
-    model = model or trained(instrument, 3, steps=2700, count=12_000)
-    draw = imager(instrument, *data, model=model, pixels=64)
-    report(
-        "One to three touches on 20 cm: error of position (mm)",
-        ours := position_error(image := draw(data[1]), centres),
-    )
-    linear = (
-        imager(instrument, *data, method="one-step", pixels=64, regularisation=w)
-        for w in (0.1, 1, 10)
-    )
-    theirs = min(position_error(other(data[1]), centres) for other in linear)
-    report(f"  over that of tuned one-step, {theirs:.1f} mm", ours / theirs, at_most=0.5)
-    report_intervals(image, bodies)
-    report(
-        "  a frame of 64² in a recording, checked (ms)",
-        1e3 * cpu_seconds(lambda: draw(data[1])) / 60,
-        at_most=2,
-    )
-    report("  a frame by itself (ms)", 1e3 * cpu_seconds(lambda: draw(data[1][0])), at_most=2)
+    instrument = calderon.load_instrument("sheet")
+    model = model or trained(instrument, 3, steps=4000, count=15_000)
+    for seed in 4, 5, 6:  # Each is a sheet with errors of its own.
+        rng = np.random.default_rng(seed)
+        bodies, centres = zip(*(made.touched(rng, number) for number in range(60)), strict=True)
+        mesh = made.misplaced_sheet(rng, instrument)
+        data = made.measured(rng, instrument, mesh, bodies, made.by_skfem)
+        prepared = partial(imager, instrument, *data, pixels=64)
+        image = (draw := prepared(model=model))(data[1])
+        ours = position_error(image, centres)
+        report("One to three touches on 20 cm: error of position (mm)", ours)
+        plain, *tuned = (
+            position_error(prepared(method="one-step", regularisation=w)(data[1]), centres)
+            for w in (None, 0.03, 0.1, 0.3, 1, 3, 10)
+        )
+        for name, theirs in ("at its defaults", plain), ("tuned", min(tuned)):
+            report(f"  over that of one-step {name}, {theirs:.1f} mm", ours / theirs, at_most=0.5)
+        report_intervals(image, bodies)
+        report("  share of frames that are flagged", image.outside.mean())
+    together = cpu_seconds(partial(draw, data[1])) / len(bodies)
+    alone = np.mean([cpu_seconds(partial(draw, frame)) for frame in data[1]])
+    report("A checked frame of 64² in a recording (ms)", 1e3 * together, at_most=2)
+    report("  by itself (ms)", 1e3 * alone, at_most=2)
 
 
 def zigzag():
@@ -230,5 +236,5 @@ def chest(model=None):
 
 
 if __name__ == "__main__":
-    for row in sys.argv[1:] or ["cylinders", "unseen", "head", "sheet", "chest"]:
+    for row in sys.argv[1:] or ["cylinders", "foreign", "unseen", "head", "sheet", "chest"]:
         globals()[row]()

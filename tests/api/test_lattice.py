@@ -1,5 +1,7 @@
 """The operator for any body, on data from meshes that its training never solves on."""
 
+import gc
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -23,11 +25,10 @@ def measured(instrument, bodies, cells, slip=0.015):
     if mesh.dimension == 3:
         outward = mesh.electrode_centres * [1, 1, 0] / instrument.size
         slips -= outward * np.vecdot(slips, outward)[:, None]
+    mesh = mesh.slipped(slips)
     logs = np.array([0 * mesh.volumes, *(body(mesh.centres) for body in bodies)])
     contacts = 0.02 * instrument.size * rng.lognormal(0, 0.5, len(slips))
-    volts = instrument.protocol.voltages(
-        BodyModel(mesh.slipped(slips)).impedance(np.exp(logs), contacts)
-    )
+    volts = instrument.protocol.voltages(BodyModel(mesh).impedance(np.exp(logs), contacts))
     noisy = volts[1:] + 1e-3 * volts[0].std() * rng.standard_normal(volts[1:].shape)
     return calderon.ElectrodeData(instrument=instrument, voltages=noisy, reference=volts[0])
 
@@ -62,15 +63,16 @@ def test_bodies_that_no_map_to_the_disk_suits_get_the_lattice(tmp_path, text, ar
 
 @pytest.mark.slow
 def test_a_sheet_learns_where_it_is_touched(tmp_path):
-    sheet, places = calderon.load_instrument("sheet"), [[0.05, -0.01], [-0.04, 0.055]]
-    sizes = {"steps": 240, "batch": 12, "count": 900, "hidden_channels": 16, "depth": 3}
+    sheet = calderon.load_instrument("sheet")
+    places = [[0.05, -0.01], [-0.04, 0.055], [0.072, 0.07]]  # The last is on a corner's electrode.
+    sizes = {"steps": 300, "batch": 12, "count": 900, "hidden_channels": 16}
     calderon.train(instrument=sheet, output=tmp_path / "a.safetensors", **sizes)
     data = measured(sheet, [ball(place, 0.022, 1.0) for place in places], 14_000)
     image = calderon.reconstruct(data, model=tmp_path / "a.safetensors", pixels=40)
     finer = calderon.reconstruct(data, model=tmp_path / "a.safetensors", pixels=120)
 
-    for frame, place in enumerate(places):
-        assert np.linalg.norm(centre_of(image, frame) - place) < 0.01
+    for frame, most in enumerate([0.003, 0.003, 0.01]):
+        assert np.linalg.norm(centre_of(image, frame) - places[frame]) < most
     np.testing.assert_allclose(finer.conductivity[:, 1::3, 1::3], image.conductivity, rtol=1e-3)
     assert ((image.lower <= image.conductivity) & (image.conductivity <= image.upper)).all()
     with pytest.raises(InputError, match="made for sheet, but the data are of thorax"):
@@ -99,6 +101,30 @@ def test_misplaced_electrodes_on_a_solid_are_not_taken_for_gains():
     problem = calibrate(data).on_mesh
 
     assert problem.errors.model_error < 0.02  # It was 0.2, which blurs every image.
+
+
+def test_images_lie_on_the_mesh_whose_electrodes_were_moved_to_their_places():
+    data = measured(calderon.load_instrument("sheet"), [ball([0, 0], 0.02, 1)], 14_000, slip=0.025)
+    lattice, stated = calibrate(data).on_mesh.lattice, mesh_of(data.instrument)
+    slips = np.random.default_rng(0).normal(0, 0.025 * data.instrument.size, (16, 2))
+    centres = lattice.to_cells @ np.stack(np.meshgrid(*lattice.axes), -1).reshape(-1, 2)
+    under = np.linalg.norm(stated.centres[:, None] - stated.electrode_centres, axis=2).argmin(0)
+
+    assert ((centres - stated.centres)[under] - slips).std() < 0.7 * slips.std()
+
+
+def test_a_calibration_is_freed_without_the_garbage_collector():
+    """The command hardly runs it, and training calibrates hundreds of times: that took 14 GB."""
+    data = measured(calderon.load_instrument("sheet"), [ball([0, 0], 0.02, 1)], 4000)
+    gc.collect()
+    gc.disable()
+    try:
+        problem = calibrate(data).on_mesh
+        problem.strongest_group(data.voltages)
+        problem = weakref.ref(problem)
+        assert problem() is None
+    finally:
+        gc.enable()
 
 
 BALLS = [([0.04, -0.02, 0.07], 0.028, -4), ([-0.03, 0.04, 0.14], 0.03, 3)]

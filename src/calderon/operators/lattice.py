@@ -15,6 +15,7 @@ References:
 """
 
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import NamedTuple
 
 import torch
@@ -40,6 +41,7 @@ class LatticeShape:
         out_channels: Fields that it gives. The first two are the log odds that x is negative and
             that it is positive, against its being 0.
         depth: Number of layers, in stages of two.
+        hints: Given fields of each input. Any take the place of the first estimates.
     """
 
     dimension: int
@@ -48,6 +50,7 @@ class LatticeShape:
     out_channels: int
     hidden_channels: int
     depth: int
+    hints: int = 0
 
 
 class Observed(NamedTuple):
@@ -59,6 +62,7 @@ class Observed(NamedTuple):
         context: Shape (channels, *lattice). The first is 1 where x matters, and else 0.
         coefficients, variances: c and N, shape (batch, modes), scaled so that x is about 1.
         conditions: Shape (batch, conditions).
+        hints: Shape (batch, hints, nodes).
     """
 
     modes: Tensor
@@ -67,6 +71,7 @@ class Observed(NamedTuple):
     coefficients: Tensor
     variances: Tensor
     conditions: Tensor
+    hints: Tensor | None = None
 
 
 class Solved(NamedTuple):
@@ -75,13 +80,13 @@ class Solved(NamedTuple):
     Attributes:
         fields: Shape (batch, out_channels, nodes).
         guesses: The log odds of each earlier stage, shape (batch, 2, nodes).
-        estimate: The last posterior mean of the field of interest, shape (batch, nodes).
+        estimate: The last posterior mean of the field of interest, shape (batch, nodes); or none.
         summary: The mean of the hidden channels, shape (batch, hidden_channels).
     """
 
     fields: Tensor
     guesses: list[Tensor]
-    estimate: Tensor
+    estimate: Tensor | None
     summary: Tensor
 
 
@@ -193,8 +198,9 @@ class LatticeOperator(nn.Module):
     def __init__(self, shape: LatticeShape) -> None:
         super().__init__()
         self.shape, width, each = shape, shape.hidden_channels, PATCH**shape.dimension
+        given = (shape.hints or 3 * len(_CAUTIONS)) + shape.context_channels
         later = range((shape.depth - 1) // 2)
-        self.lift = nn.Linear((3 * len(_CAUTIONS) + shape.context_channels) * each, width)
+        self.lift = nn.Linear(given * each, width)
         self.condition = nn.Linear(shape.conditions, width, bias=False)
         self.layers = nn.ModuleList(_Layer(width, shape.dimension) for _ in range(shape.depth))
         self.asks = nn.ModuleList(nn.Linear(width, (2 + _PROPOSALS) * each) for _ in later)
@@ -204,23 +210,26 @@ class LatticeOperator(nn.Module):
     def forward(self, observed: Observed) -> Solved:
         lattice, leeway = observed.context.shape[1:], observed.leeway
         exactly = torch.autocast(leeway.device.type, enabled=False)
-        with exactly:
-            first = _FirstLook(observed)
-        context = observed.context.flatten(1).expand(len(observed.conditions), -1, -1)
-        patches = self.lift(_folded(torch.cat([first.features(leeway), context], 1), lattice))
+        first, estimate = cache(partial(_FirstLook, observed)), None
+        if (given := observed.hints) is None:
+            with exactly:
+                given, estimate = first().features(leeway), first().estimates[:, 0]
+        context = observed.context.flatten(1).expand(len(given), -1, -1)
+        patches = self.lift(_folded(torch.cat([given, context], 1), lattice))
         conditions = self.condition(observed.conditions)
         patches = patches + conditions.unflatten(0, (-1, *[1] * len(lattice)))
-        guesses, estimate = list[Tensor](), first.estimates[:, 0]
+        guesses = list[Tensor]()
         for number, layer in enumerate(self.layers):
             if number and number % 2 == 0:
                 asked = _unfolded(self.asks[len(guesses)](patches))
                 odds, proposals = 2 * asked[:, :2] - 3, asked[:, 2:]
                 with exactly:
-                    estimate, answer = _answer(observed, first, odds.detach(), proposals)
+                    estimate, answer = _answer(observed, first(), odds.detach(), proposals)
                 patches = patches + self.answers[len(guesses)](_folded(answer, lattice))
                 guesses.append(odds)
             patches = layer(patches)
         normed = self.norm(patches)
         fields = _unfolded(self.head(normed))
         fields = torch.cat([3 * fields[:, :2] - 3, fields[:, 2:]], 1)  # Most nodes hold nothing.
-        return Solved(fields, guesses, estimate * leeway, normed.flatten(1, -2).mean(1).float())
+        estimate = None if estimate is None else estimate * leeway
+        return Solved(fields, guesses, estimate, normed.flatten(1, -2).mean(1).float())

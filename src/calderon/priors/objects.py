@@ -57,8 +57,10 @@ class _Room:
 _room = lru_cache(4)(_Room)
 
 
-def _shape(rng: np.random.Generator, room: _Room, centre: np.ndarray, size: float) -> np.ndarray:
-    """Which pixels lie in a ball, an ellipsoid, a box or a rod."""
+def _shape(
+    rng: np.random.Generator, room: _Room, centre: np.ndarray, size: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Squared gauges that are below 1 in a ball, ellipsoid, box or rod; and in its section."""
     kind = rng.choice(["ball", "ellipsoid", "box", "rod"], p=[0.36, 0.1, 0.24, 0.3])
     halves = size * np.exp(rng.uniform(-0.35, 0.35, room.dimension) * (kind != "ball"))
     directions = room.turned(rng, upright=rng.random() < 0.8)
@@ -66,11 +68,9 @@ def _shape(rng: np.random.Generator, room: _Room, centre: np.ndarray, size: floa
         halves[:] = 0.65 * size
         through = room.dimension == 3 and rng.random() < 0.6
         halves[-1] = room.scale * (100 if through else rng.uniform(0.3, 1))
-        *across, length = room.squares(centre, directions, halves)
-        return np.maximum(sum(across), length) < 1
-    if kind == "box":
-        return reduce(np.maximum, room.squares(centre, directions, 0.8 * halves)) < 1
-    return reduce(np.add, room.squares(centre, directions, halves)) < 1
+    *across, length = room.squares(centre, directions, halves * (0.8 if kind == "box" else 1))
+    section = reduce(np.maximum if kind == "box" else np.add, across)
+    return (np.maximum if kind in ("box", "rod") else np.add)(section, length), section
 
 
 def _apart(
@@ -91,15 +91,44 @@ def _apart(
     return centres
 
 
+def _log_contrast(rng: np.random.Generator) -> float:
+    size = rng.uniform(2, 5) if rng.random() < 0.55 else rng.uniform(0.5, 2.4)
+    return float(size * rng.choice([-1, 1]))
+
+
+def _log_hollow(rng: np.random.Generator, room: _Room) -> np.ndarray:
+    """A shell, or in a solid a tube or a washer, that holds water or another material."""
+    size = rng.uniform(0.3, 0.8) * room.scale
+    centre, bore = room.place(rng, 0.8 * size), rng.uniform(0.35, 0.8) ** 2
+    whole, cavity = _shape(rng, room, centre, size)
+    if room.dimension == 2 or rng.random() < 0.35:
+        cavity = whole
+    elif rng.random() < 0.6:  # Cut short.
+        axis = room.turned(rng, upright=rng.random() < 0.8)[-1:]
+        whole = np.maximum(whole, *room.squares(centre, axis, size * rng.uniform(0.15, 0.7, 1)))
+    filling = _log_contrast(rng) * (rng.random() < 0.3)
+    return np.where(cavity < bore, filling, _log_contrast(rng)).astype(np.float32) * (whole < 1)
+
+
 def _log_objects(rng: np.random.Generator, room: _Room, shape: tuple[int, ...]) -> np.ndarray:
     logs, count = np.zeros(shape, np.float32), rng.choice(5, p=[0.38, 0.33, 0.2, 0.06, 0.03]) + 1
     largest = 0.7 if rng.random() < 0.08 else 0.42
     sizes = np.sort(rng.uniform(0.13, [largest] + [0.38] * (count - 1)))[::-1] * room.scale
     centres = _apart(rng, room, sizes, 1.0 if rng.random() < 0.85 else 0.2)
     for centre, size in zip(centres, sizes, strict=True):
-        contrast = rng.uniform(2, 5) if rng.random() < 0.55 else rng.uniform(0.5, 2.4)
-        logs[_shape(rng, room, centre, size)] = contrast * rng.choice([-1, 1])
+        logs[_shape(rng, room, centre, size)[0] < 1] = _log_contrast(rng)
     return logs
+
+
+def _log_waves(rng: np.random.Generator, room: _Room) -> np.ndarray:
+    """A Gaussian field of variance 1, as a sum of bells."""
+    width = log_uniform(rng, 0.25, 0.9) * room.scale
+    knots = [np.arange(axis[0] - width, axis[-1] + 2 * width, width) for axis in room.axes]
+    field = rng.standard_normal([len(own) for own in knots[::-1]])
+    for axis, own in zip(room.axes[::-1], knots[::-1], strict=True):
+        bells = np.exp(-np.square((own[:, None] - axis) / width))
+        field = np.tensordot(field, bells / np.linalg.norm(bells, axis=0), (0, 0))
+    return field.astype(np.float32)
 
 
 def _log_blobs(rng: np.random.Generator, room: _Room) -> np.ndarray:
@@ -140,12 +169,17 @@ def breaths(rng: np.random.Generator, canvas: Canvas) -> np.ndarray:
 
 
 def objects(rng: np.random.Generator, canvas: Canvas) -> np.ndarray:
-    """One to five balls, rods and boxes of any contrast; at times `blobs`, or a layer."""
+    """One to five balls, rods and boxes of any contrast; at times hollow, in a layer, or soft."""
     room, kind = _room(canvas), rng.random()
-    if kind < 0.1:
+    if kind < 0.07:
         return blobs(rng, canvas)
+    if kind < 0.13:
+        return np.exp(_log_waves(rng, room) * log_uniform(rng, 0.04, 0.7))
     logs = _log_objects(rng, room, canvas.inside.shape)
-    if kind < 0.14:
+    if kind > 0.84:
+        hollow = _log_hollow(rng, room)
+        logs = np.where(hollow == 0, logs * (rng.random() < 0.25), hollow)
+    if kind < 0.165:
         normal = room.turned(rng, upright=rng.random() < 0.7)[-1] * rng.choice([-1, 1])
         beyond = room.along(room.place(rng, 0), normal) > 0
         logs *= rng.random() < 0.3

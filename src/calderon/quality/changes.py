@@ -6,9 +6,10 @@ e is white noise. The residual P x, with P = (I + B Bᵀ)⁻¹, is what no body 
 that breaks reciprocity or superposition, and what is rougher than a body can be.
 """
 
+import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
@@ -111,7 +112,8 @@ class ChangeModel:
         self.scale = np.hypot(gains * model, typical_size(model))
         self._largest = np.argsort(-np.abs(model))[: len(rows) // 2]
         self._template, self._gains, self._homogeneous = template, gains, model
-        self.residual = lru_cache(64)(self._residual)
+        # A cycle through `self` would keep the matrices of each vessel of a training run.
+        self.residual = lru_cache(64)(partial(ChangeModel._residual, weakref.proxy(self)))
 
     @cached_property
     def _basis(self) -> np.ndarray:

@@ -246,7 +246,7 @@ class FaultFinder:
         if (suspects := (best < 0) & self._may_be_faulty(changes, known)).any():
             residual = self._model.residual(known.tobytes())
             best[suspects] = self._strongest(changes[suspects], residual)
-        for index in np.unique(best).tolist():
+        for index in sorted(set(best.tolist())):
             frames, beyond = np.flatnonzero(best == index), index - len(self._faults)
             if index < 0:
                 yield frames, faults

@@ -180,6 +180,8 @@ class FrameCheck:
         """
         keys = np.minimum(np.arange(0, len(frames), _SPAN) + _SPAN // 2, len(frames) - 1)
         nearest = np.arange(len(frames)) // _SPAN
+        if len(keys) == len(frames):
+            return self._searched(frames)
         found = self._searched(frames[keys])[nearest]
         distances = np.abs(frames - frames[keys][nearest])
         limits = self._leeway * self._unnoticed * np.abs(found.sizes[:, None])
@@ -202,7 +204,7 @@ class FrameCheck:
         for numbers, faults in self._finder(values, dropouts[:, rows]):
             cases[numbers] = self._broken if faults is None else self._number(faults)
         cases[np.isnan(sizes)] = self._empty
-        for case in np.unique(cases[dropouts.any(1)]):
+        for case in set(cases[dropouts.any(1)].tolist()):
             dropouts[cases == case] &= ~self.lost(case)
         found = Findings(sizes, cases, dropouts.sum(1) > 0)
 
@@ -229,7 +231,7 @@ class FrameCheck:
 
     def dead(self, findings: Findings) -> set[int]:
         """The electrodes, counted from 0, that any of these frames has lost."""
-        faults = (fault for case in np.unique(findings.cases) for fault in self.cases[case])
+        faults = (fault for case in set(findings.cases.tolist()) for fault in self.cases[case])
         return {fault.electrode for fault in faults if fault.electrode is not None}
 
     def lost(self, case: int) -> np.ndarray:
@@ -242,7 +244,7 @@ class FrameCheck:
         frames = frames * np.where(findings.sizes < 0, -1, 1)[:, None]
         if findings.dropouts.any():
             frames[self._dropouts(frames.real, findings.sizes)] = np.nan
-        for case in np.unique(findings.cases[findings.cases > 0]):
+        for case in set(findings.cases.tolist()) - {0}:
             frames[np.ix_(findings.cases == case, self.lost(case))] = np.nan
         return frames
 
@@ -260,7 +262,7 @@ class FrameCheck:
             return "" if everywhere else f" in {frame_list(first + np.flatnonzero(frames))}"
 
         cases_of = defaultdict(list)
-        for case in np.unique(findings.cases):
+        for case in sorted(set(findings.cases.tolist())):
             for fault in self.cases[case]:
                 cases_of[fault.problem, fault.part].append(case)
         found = {key: np.isin(findings.cases, cases) for key, cases in cases_of.items()}

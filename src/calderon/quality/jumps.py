@@ -42,7 +42,7 @@ class Jumps:
             self._last = frames[numbers[:1]], findings[numbers[:1]]
             self._runs = [(0, np.log(np.abs(findings.sizes[numbers[0]])), 0.0, False)]
         # With the last frame in front, so that a jump between two calls is seen.
-        frames = np.r_[self._last[0], frames[numbers]]
+        frames = np.concatenate([self._last[0], frames[numbers]])
         findings = Findings.joined([self._last[1], findings[numbers]])
         self._last = frames[[-1]], findings[[-1]]
         sizes = np.log(np.abs(findings.sizes))

@@ -80,6 +80,17 @@ def _gain_effects(protocol: Protocol, impedance: np.ndarray) -> list[np.ndarray]
     return effects
 
 
+def _leading(
+    at: BodyLinearization, lattice: Lattice, body: np.ndarray, sizes: np.ndarray
+) -> np.ndarray:
+    """The pairs' slopes along the main directions of a smooth prior, and the background's."""
+    slopes = at.jacobian(lattice.to_cells.multiply(body[:, None]).tocsr())[0]
+    slopes = Matern(lattice).modes(slopes.astype(np.float32))
+    weighted = slopes * sizes[:, None].astype(np.float32)
+    directions = np.linalg.eigh(weighted.T @ weighted)[1][:, -_LEADING:]
+    return np.c_[slopes @ directions, at.values[0]]
+
+
 class ElectrodeProblem(Problem):
     """The complete electrode model, calibrated on a reference or else on a frame to be imaged.
 
@@ -109,7 +120,9 @@ class ElectrodeProblem(Problem):
         at, resistance = self._fit_contact(protocol, frame)
         check_resistance(resistance, instrument)
         if instrument.body and not (instrument.body.outline or absolute):
-            self._model = BodyModel(self._located(protocol, at, (frame / resistance).real))
+            mesh = self._located(protocol, at, (frame / resistance).real)
+            self._model = BodyModel(mesh)
+            self.lattice = Lattice(mesh.nodes[mesh.cells], mesh.volumes)
             at, resistance = self._fit_contact(protocol, frame)
             check_resistance(resistance, instrument)
         self._homogeneous = homogeneous = protocol.voltages(at.impedance[0])
@@ -133,6 +146,7 @@ class ElectrodeProblem(Problem):
             self._weights *= errors.gains.clip(max=1) ** 2
         # A chest's wrong shape gives errors so like a body that the evidence takes them for one.
         self.smoothing = 1 + _MISSHAPEN * min(errors.distortion, 1) ** 4 * errors.is_chest
+        sizes = np.sqrt(self._weights[kept] ** 2 @ self._pairs.expansion**2)
         self.errors = Errors(
             expansion=self._pairs.expansion,
             homogeneous=at.values[0],
@@ -141,17 +155,8 @@ class ElectrodeProblem(Problem):
             coupling=self._pairs.coupling,
             model_error=float(np.hypot(_MODEL_ERROR, _DISTORTED * errors.distortion)),
             tolerance=ELECTRODE_TOLERANCE,
-            leading=cache(partial(self._leading, at)),
+            leading=cache(partial(_leading, at, self.lattice, self.body, sizes)),
         )
-
-    def _leading(self, at: BodyLinearization) -> np.ndarray:
-        """The pairs' slopes along the main directions of a smooth prior, and the background's."""
-        slopes = at.jacobian(self.lattice.to_cells.multiply(self.body[:, None]).tocsr())[0]
-        slopes = Matern(self.lattice).modes(slopes.astype(np.float32))
-        sizes = np.sqrt(self.errors.weights**2 @ self.errors.expansion**2)
-        weighted = slopes * sizes[:, None].astype(np.float32)
-        directions = np.linalg.eigh(weighted.T @ weighted)[1][:, -_LEADING:]
-        return np.c_[slopes @ directions, self.errors.homogeneous]
 
     def _contact_effects(self, protocol: Protocol, at: BodyLinearization) -> np.ndarray:
         """For contacts in radii. At a point electrode they stand for the mesh's error there."""

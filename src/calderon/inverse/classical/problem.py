@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 from scipy import sparse
@@ -71,9 +71,11 @@ class Problem(ABC):
 
     def __init__(self, lattice: Lattice, body: ReferenceBody) -> None:
         self.lattice, self.body = lattice, body(lattice) if body else np.ones(len(lattice.volumes))
-        self._whitening = lru_cache(16)(
-            lambda live: Whitening(self.errors, np.frombuffer(live, bool))
-        )
+
+    @cached_property
+    def _whitening(self) -> Callable[[bytes], Whitening]:
+        errors = self.errors  # A cycle through `self` would keep each solver of a training run.
+        return lru_cache(16)(lambda live: Whitening(errors, np.frombuffer(live, bool)))
 
     def whitening(self, live: np.ndarray) -> Whitening:
         """For frames that have the `live` values."""

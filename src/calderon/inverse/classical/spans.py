@@ -31,7 +31,7 @@ class Span:
     def __call__(self, rows: np.ndarray) -> np.ndarray:
         """The coordinates of each row's projection."""
         products = (rows @ self._chosen).T
-        return solve_triangular(self._upper, products, trans=1, check_finite=False).T
+        return lapack.dtrtrs(self._upper, products, trans=1)[0].T
 
     def remainder(self, vector: np.ndarray) -> np.ndarray:
         """What lies outside."""

@@ -134,7 +134,7 @@ def _recording(
     levelled = problem.levelled(frames)
     values = _disturbed(rng, problem, levelled.values, 5 if vessel.living else 1)
     whitening = problem.whitening(np.isfinite(values).all(0))
-    seen = Sensitivity(problem, Nodes.of(instrument), absolute=absolute)
+    seen = Sensitivity(problem, Nodes.of(instrument), absolute=absolute, touches=vessel.touches)
     encode = LatticeEncoder(seen, whitening)
     (departures,), (reciprocal,) = whitening.departures(values)
     encoded = encode(departures, reciprocal, levelled.levels)

@@ -1,7 +1,7 @@
 """From a prior and an instrument, or the usual cylinders, to a trained lattice operator."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -27,12 +27,22 @@ from calderon.learning.start import starting_model
 from calderon.quality.values import TooFewValuesError
 from calderon.runtime.chance import generator, log_uniform
 from calderon.runtime.errors import InputError
+from calderon.runtime.table import canonical
 from calderon.runtime.threads import serial_blas, spread
 from calderon.simulation.conductivities import is_sampled
 
-_MINUTES = {2: 2.5, 3: 8.0}
-_STEPS_A_SECOND = {2: 20, 3: 6}
-_WIDTHS, _BATCHES, _RATE = {2: 32, 3: 64}, {2: 24, 3: 16}, 5e-3
+
+class _Usual(NamedTuple):
+    minutes: float
+    steps_a_second: int
+    batch: int
+    width: int
+    depth: int
+
+
+_USUAL = {2: _Usual(2.5, 20, 24, 32, 6), 3: _Usual(8, 6, 16, 64, 6)}
+_TOUCHES = _Usual(1, 70, 24, 32, 1)  # The pursuit leaves little to learn.
+_RATE = 5e-3
 _IN_A_VESSEL = 320
 _MOST_BODIES = 150_000  # By default. Each takes about 13 kB.
 _SIMULATING = 0.25  # Of the budget.
@@ -47,12 +57,21 @@ def _seconds_a_body(instrument: Instrument | None) -> float:
     return 1e-3 * (solving * (1 if instrument.dimension == 3 else 0.3) + 0.7 + (count / 32) ** 3)
 
 
+def _is_of_touches(bodies: Bodies, start: LatticeModel | None) -> bool:
+    if start:
+        return start.network.touches
+    named = isinstance(bodies.source, str) and canonical(bodies.source) == "touches"
+    return named and bodies.instrument is not None and bodies.instrument.dimension == 2
+
+
 def suited_recipe(
-    options: Lattice, instrument: Instrument | None, budget: Budget, start: LatticeModel | None
+    options: Lattice, bodies: Bodies, budget: Budget, start: LatticeModel | None
 ) -> Recipe:
+    instrument = bodies.instrument
     dimension = instrument.dimension if instrument else 3
-    seconds = budget.seconds(_MINUTES[dimension])
-    spent = budget.steps / _STEPS_A_SECOND[dimension] if budget.steps else seconds
+    usual = _TOUCHES if _is_of_touches(bodies, start) else _USUAL[dimension]
+    seconds = budget.seconds(usual.minutes)
+    spent = budget.steps / usual.steps_a_second if budget.steps else seconds
     count = np.clip(_SIMULATING * spent / _seconds_a_body(instrument), 32, _MOST_BODIES)
     if start and (own := start.network.shape.dimension) != dimension:
         raise InputError(
@@ -63,9 +82,9 @@ def suited_recipe(
         schedule=Schedule(steps=budget.steps, seconds=seconds, rate=_RATE),
         seed=budget.seed,
         count=int(count),
-        batch=_BATCHES[dimension],
-        width=_WIDTHS[dimension],
-        depth=6,
+        batch=usual.batch,
+        width=usual.width,
+        depth=usual.depth,
     ).asked(options, start)
 
 
@@ -74,7 +93,7 @@ def _pixels(instrument: Instrument) -> int:
     return min(max(Nodes.of(instrument).shape) * (2 if instrument.dimension == 3 else 3), 256)
 
 
-def simulated(bodies: Bodies, count: int) -> list[Recording]:
+def simulated(bodies: Bodies, count: int, *, touches: bool = False) -> list[Recording]:
     """Of about so many bodies, each vessel of which has electrodes and a device of its own."""
     own = bodies.images(count, pixels=_pixels(bodies.instrument))[0] if bodies.instrument else None
     count = count if own is None else own.shape[0]
@@ -84,7 +103,8 @@ def simulated(bodies: Bodies, count: int) -> list[Recording]:
     def record(number: int) -> list[Recording]:
         rng, part = generator(bodies.seed, "vessels", number), slice(*ends[number : number + 2])
         if bodies.instrument and own is not None:
-            vessel = Vessel(instruments=(bodies.instrument,), warp=log_uniform(rng, 0.001, 0.025))
+            warp = log_uniform(rng, 0.001, 0.025)
+            vessel = Vessel(instruments=(bodies.instrument,), warp=warp, touches=touches)
             return recordings_of(rng, vessel, np.asarray(own[part]))
         vessel = random_cylinder(rng, 2)
         instrument, source = vessel.instruments[0], "breaths" if vessel.living else bodies.source
@@ -162,11 +182,12 @@ def train(options: Lattice, bodies: Bodies, budget: Budget) -> LatticeModel:
     if bodies.instrument is None and not is_sampled(bodies.source):
         raise InputError("Images need the body that they are of. Give the instrument too.")
     start = starting_model(options.start, LatticeModel)
-    recipe = suited_recipe(options, bodies.instrument, budget, start)
-    recordings = simulated(bodies, recipe.count)
+    recipe = suited_recipe(options, bodies, budget, start)
+    touches = _is_of_touches(bodies, start)
+    recordings = simulated(bodies, recipe.count, touches=touches)
     first, served = recordings[0], Served.of(bodies.instrument)
     budget.name_run((recipe, served), first.truth.packed)
-    sizes = first.view.context.ndim - 1, recipe.width, recipe.depth
+    sizes = first.view.context.ndim - 1, recipe.width, recipe.depth, touches
     network = start.network if start else seeded(lambda: LatticeNetwork(*sizes), recipe.seed)
     training = fit_lattice(network, recordings, recipe, budget)
     return LatticeModel(network=network, served=served, training=training)

@@ -45,18 +45,23 @@ class Vessel:
         instruments: As their user describes them: the same body, under each of some protocols.
         warp: How far it is from its stated shape, in radii.
         living: Whether its reference is as uneven as a chest, and its changes as soft.
+        touches: Whether it is encoded for a model of touches.
     """
 
     instruments: tuple[Instrument, ...]
     warp: float
     living: bool = False
+    touches: bool = False
 
-    def _misshapen(self, rng: np.random.Generator, mesh: ElectrodeMesh) -> ElectrodeMesh:
-        """With each electrode off its place, and all bent. A chest's proportions are a guess."""
-        d, size = mesh.dimension, self.instruments[0].size
-        slip = log_uniform(rng, *(_BELT_SLIPS if self.living else _SLIPS)) * size
-        ways = sliding_ways(mesh) + 0.1 * np.eye(d)
-        nodes = mesh.slipped(np.matvec(ways, rng.normal(0, slip, ways.shape[:2]))).nodes
+    def _slipped(self, rng: np.random.Generator, mesh: ElectrodeMesh) -> ElectrodeMesh:
+        """With each electrode off its place."""
+        slip = log_uniform(rng, *(_BELT_SLIPS if self.living else _SLIPS))
+        ways = self.instruments[0].size * (sliding_ways(mesh) + 0.1 * np.eye(mesh.dimension))
+        return mesh.slipped(np.matvec(ways, rng.normal(0, slip, ways.shape[:2])))
+
+    def _bent(self, rng: np.random.Generator, mesh: ElectrodeMesh) -> ElectrodeMesh:
+        """With all that is in it. A chest's proportions are a guess."""
+        d, size, nodes = mesh.dimension, self.instruments[0].size, mesh.nodes
         waves = np.sin(nodes @ rng.normal(0, 1 / size, (d, 8)) + rng.uniform(0, 2 * np.pi, 8))
         nodes = nodes + waves @ rng.normal(0, self.warp * size / 2, (8, d))
         return replace(mesh, nodes=nodes * rng.lognormal(0, _STRETCHES[:d] * self.living))
@@ -70,10 +75,11 @@ class Vessel:
         """
         instrument = self.instruments[0]
         mesh, size = training_mesh(instrument), instrument.size
-        means = Lattice(mesh.nodes[mesh.cells], mesh.volumes).cell_means(axes).astype(np.float32)
-        cells = cell_conductivities((means @ water_shares(logs).T).T)
+        actual = self._slipped(rng, mesh)
+        means = Lattice(actual.nodes[mesh.cells], actual.volumes).cell_means(axes)
+        cells = cell_conductivities((means.astype(np.float32) @ water_shares(logs).T).T)
         contact = log_uniform(rng, *_CONTACTS) * log_uniforms(rng, 0.5, 2, len(mesh.electrodes))
-        model = BodyModel(self._misshapen(rng, mesh))
+        model = BodyModel(self._bent(rng, actual))
         # That one errs too, by a part of the same.
         error = (stated_impedance(instrument) - _stated(mesh, size)) * rng.uniform(0.9, 1.5)
         return model.impedance(cells, contact * size, threads=1) + error

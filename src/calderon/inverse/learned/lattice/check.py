@@ -40,10 +40,8 @@ class LatticeCheck:
         shares = water_shares(self._decoder.median(belief))
         pairs = self._problem.simulate(cell_conductivities((self._means @ shares.T).T))
         simulated = whitening.simulated(pairs / whitening.levels(pairs, departures[None])[:, None])
-        residual, signal = (
-            np.square(encode.whitened(part)).mean(1)
-            for part in (departures - simulated[0], departures)
-        )
+        both = encode.whitened(np.array([departures - simulated[0], departures]))
+        residual, signal = np.vecdot(both, both) / both.shape[2]
         edges = _edge_allowance(shares.reshape(-1, *self._shape) - 0.5)
         tolerance = np.hypot(np.hypot(errors.tolerance, errors.model_error), edges)
         return misfit(residual, signal, noise, tolerance)

@@ -11,6 +11,7 @@ from calderon.inverse.calibration import Calibrated
 from calderon.inverse.classical.lattice import along, hats
 from calderon.inverse.classical.problem import Problem
 from calderon.inverse.classical.whitening import Whitening
+from calderon.inverse.learned.lattice.pursuit import Pursuit
 from calderon.operators.lattice import PATCH
 
 CONTEXT_CHANNELS, CONDITIONS = 2, 4
@@ -18,9 +19,11 @@ _NODES = {2: 800, 3: 3300}  # In the body.
 _ROOMIEST = 4  # The box may have so many times more.
 _MODES = {2: 112, 3: 144}
 _LEAST_MODEL_ERROR = 0.03  # Of the signal: what meshes that are fit for training differ by.
+_NONLINEARITY = 0.06  # The same for touches. With less, a pursuit splits a strong one in two.
 # The power of each kind of nuisance, over that of the noise. By judgement: the network learns what
 # these leave.
 _TANK_NUISANCE, _CHEST_NUISANCE, _ABSOLUTE_NUISANCE, _FREE_NUISANCE = 0.3, 3.0, 100.0, 1e4
+_CONTACT_DRIFT = 1.0  # On a sheet, in radii over the relative noise: 5% of a contact at 0.1%.
 
 
 def problem_of(calibrated: Calibrated) -> Problem:
@@ -74,11 +77,12 @@ class Sensitivity:
 
     Attributes:
         cover: How much of each node's cube lies in the body, from 0 to 1.
+        touches: Whether the body is pressed, and its frames are searched for round touches.
         jacobian: Of the problem's pairs by the nodes' log conductivity, at the reference.
     """
 
-    def __init__(self, problem: Problem, nodes: Nodes, *, absolute: bool) -> None:
-        self.problem, self.nodes, self.absolute = problem, nodes, absolute
+    def __init__(self, problem: Problem, nodes: Nodes, *, absolute: bool, touches: bool) -> None:
+        self.problem, self.nodes, self.absolute, self.touches = problem, nodes, absolute, touches
         means = problem.lattice.cell_means(nodes.axes)
         cube = np.prod([axis[1] - axis[0] for axis in nodes.axes])
         share = problem.lattice.volumes @ means / cube
@@ -95,18 +99,22 @@ class Encoded:
     Attributes:
         coefficients: Of the leading modes, in units of `amplitude`.
         noise: The variance of each mode's signal, in the same units.
+        variance: Of the noise alone, in the units of the departures.
         amplitude: The standard deviation of a white field with as much signal.
         level: The conductivity that the water's is counted from.
         shift: The log of the water's over `level`, if the body had nothing in it.
         conditions: What else the network is told.
+        touches: The two fields of a `Pursuit`, the first in units of `amplitude`; or none.
     """
 
     coefficients: np.ndarray
     noise: np.ndarray
+    variance: np.ndarray
     amplitude: np.ndarray
     level: np.ndarray
     shift: np.ndarray
     conditions: np.ndarray
+    touches: np.ndarray
 
     def take(self, frames: np.ndarray | slice) -> "Encoded":
         return Encoded(**{name: array[frames] for name, array in vars(self).items()})
@@ -116,8 +124,14 @@ def _nuisance_factor(seen: Sensitivity, whitening: Whitening) -> np.ndarray:
     """The Cholesky factor of the covariance of noise of variance 1, and the nuisances with it."""
     usual = _CHEST_NUISANCE if seen.problem.is_chest else _TANK_NUISANCE
     usual = _ABSOLUTE_NUISANCE if seen.absolute else usual
-    wanted = [_FREE_NUISANCE if own.free else usual for own in whitening.errors.nuisances]
+    nuisances = whitening.errors.nuisances
+    wanted = np.array([_FREE_NUISANCE if own.free else usual for own in nuisances])
     powers = np.bincount(whitening.groups, np.square(whitening.nuisances).mean(0)) + 1e-300
+    if seen.touches and not seen.absolute:
+        # A touch near an electrode is much like a change of its contact, so a free one hides it.
+        contacts = np.array([own.free and own.most < np.inf for own in nuisances])
+        likely = _CONTACT_DRIFT**2 * powers / np.square(whitening.background).mean()
+        wanted[contacts] = likely[contacts].clip(usual, _FREE_NUISANCE)
     scaled = whitening.nuisances * np.sqrt(wanted / powers)[whitening.groups]
     return np.linalg.cholesky(np.eye(whitening.size) + scaled @ scaled.T)
 
@@ -172,12 +186,14 @@ class LatticeEncoder:
             lean=lean,
             context=context.reshape(-1, *shape).astype(np.float32),
         )
+        modes, gains = self.view.modes / leeway, self.view.gains
+        self._pursuit = Pursuit(modes, gains, seen.nodes.axes) if seen.touches else None
 
     def whitened(self, departures: np.ndarray) -> np.ndarray:
         """Without what the water's level explains, and with little of what nuisances do."""
         return departures @ self._whiten.T
 
-    def variance(self, whitened: np.ndarray, reciprocal: np.ndarray) -> np.ndarray:
+    def _variance(self, whitened: np.ndarray, reciprocal: np.ndarray) -> np.ndarray:
         """Of each frame's noise: what breaks reciprocity, or else what no leading mode holds."""
         rest = np.square(whitened - whitened @ self._left @ self._left.T).sum(1)
         spare = self.whitening.spare * (reciprocal > 0)
@@ -190,25 +206,31 @@ class LatticeEncoder:
         """From `Whitening.departures` and `Levelled.levels` of real frames."""
         problem, gains, absolute = self._seen.problem, self.view.gains, self._seen.absolute
         whitened = self.whitened(departures)
-        signals, noise = whitened @ self._left, self.variance(whitened, reciprocal)
+        signals, variance = whitened @ self._left, self._variance(whitened, reciprocal)
         power = np.square(signals).mean(1)
-        model_error = max(problem.errors.model_error, _LEAST_MODEL_ERROR)
-        noise = noise + model_error**2 * np.square(whitened).mean(1)
+        least = _NONLINEARITY if self._pursuit else _LEAST_MODEL_ERROR
+        model_error = max(problem.errors.model_error, least)
+        noise = variance + model_error**2 * np.square(whitened).mean(1)
         amplitude = np.sqrt(np.maximum(power - noise, 0.1 * noise) / np.square(gains).mean())
         apparent = np.abs(levels) * np.exp(departures @ self._to_shift)
         level = apparent if absolute else np.full(len(levels), problem.level)
-        conditions = np.broadcast_arrays(  # Each is about 1 in size.
-            np.log(amplitude) / 2 + 1,
-            np.log(power / noise + 0.1) / 3 - 1,
-            np.log(model_error / _LEAST_MODEL_ERROR) / 2,
-            absolute,
-        )
+        conditions = np.empty((len(signals), CONDITIONS))  # Each is about 1 in size.
+        conditions[:, 0] = np.log(amplitude) / 2 + 1
+        conditions[:, 1] = np.log(power / noise + 0.1) / 3 - 1
+        conditions[:, 2:] = np.log(model_error / _LEAST_MODEL_ERROR) / 2, absolute
+        touches = np.zeros((len(signals), 0))
+        if self._pursuit:
+            each = signals.astype(np.float32), np.sqrt(noise).astype(np.float32)
+            touches = np.array(list(map(self._pursuit, *each)))
+            touches[:, 0] /= amplitude[:, None]
         arrays = {
+            "touches": touches,
             "coefficients": signals / gains / amplitude[:, None],
             "noise": noise / np.square(amplitude),
+            "variance": variance,
             "amplitude": amplitude,
             "level": level,
             "shift": np.log(apparent / level),
-            "conditions": np.column_stack(conditions),
+            "conditions": conditions,
         }
         return Encoded(**{name: array.astype(np.float32) for name, array in arrays.items()})

@@ -46,7 +46,7 @@ class LatticeModel(Model):
         shape = self.network.shape
         sizes = {"dimension": shape.dimension, "width": shape.hidden_channels, "depth": shape.depth}
         halves = {name: w.astype(np.float16) for name, w in weights_of(self.network).items()}
-        return sizes | {"served": asdict(self.served)}, halves
+        return sizes | {"touches": self.network.touches, "served": asdict(self.served)}, halves
 
     @classmethod
     def restore(cls, description: dict[str, Any], tensors: Tensors) -> "LatticeModel":
@@ -55,5 +55,6 @@ class LatticeModel(Model):
         kernel = tensors[f"layers.{depth - 1}.kernel.weight"]
         if dimension not in (2, 3) or kernel.shape != (width // 2, 3**dimension * (width // 2)):
             raise ValueError("the arrays do not match the description")
-        network = restored(lambda: LatticeNetwork(dimension, width, depth), tensors)
+        touches = description.get("touches") is True
+        network = restored(lambda: LatticeNetwork(dimension, width, depth, touches), tensors)
         return cls(network=network, served=Served(**description["served"]))

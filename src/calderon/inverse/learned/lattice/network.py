@@ -36,9 +36,12 @@ class Belief(NamedTuple):
 
 
 class LatticeNetwork(LatticeOperator):
-    """The operator, with a perceptron that tells the water's change from what objects mimic."""
+    """The operator, with a perceptron that tells the water's change from what objects mimic.
 
-    def __init__(self, dimension: int, width: int, depth: int) -> None:
+    With `touches` it is shown what a `Pursuit` finds, in place of the linear estimates.
+    """
+
+    def __init__(self, dimension: int, width: int, depth: int, touches: bool = False) -> None:
         shape = LatticeShape(
             dimension=dimension,
             context_channels=CONTEXT_CHANNELS,
@@ -46,8 +49,10 @@ class LatticeNetwork(LatticeOperator):
             out_channels=5,
             hidden_channels=width,
             depth=depth,
+            hints=3 * touches,
         )
         super().__init__(shape)
+        self.touches = touches
         self.water = nn.ModuleList([nn.Linear(width + CONDITIONS + 5, 32), nn.Linear(32, 3)])
 
     def believe(self, view: View, encoded: Encoded) -> tuple[Belief, list[Tensor]]:
@@ -61,10 +66,14 @@ class LatticeNetwork(LatticeOperator):
         amplitude, shift = given["amplitude"], given["shift"]
         scale = 0.03 * amplitude + 1e-5
         conditions = torch.cat([given["conditions"], (shift / scale).asinh()[:, None] / 2], 1)
-        own = given["coefficients"], variances, conditions
+        hints = None
+        if self.touches:
+            found, scores = given["touches"].unbind(1)
+            hints = torch.stack([(found / 3).asinh(), (found.abs() + 0.2).log(), scores / 2], 1)
+        own = given["coefficients"], variances, conditions, hints
         solved = self(Observed(seen["modes"], seen["leeway"], seen["context"], *own))
         with torch.autocast(device.type, enabled=False):
-            mimicked = amplitude * (solved.estimate @ seen["lean"])
+            mimicked = amplitude * ((found if self.touches else solved.estimate) @ seen["lean"])
             left, whole = (shift - mimicked) / scale, shift / scale
             told = torch.stack([left, left.abs(), whole, whole.abs(), mimicked / scale], 1).asinh()
             told = torch.cat([solved.summary.detach(), given["conditions"], told], 1)

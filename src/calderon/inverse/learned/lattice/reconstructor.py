@@ -40,7 +40,9 @@ class LatticeReconstructor(Reconstructor):
         self._grid, self._absolute = grid, calibrated.absolute
         self._problem, nodes = problem_of(calibrated), Nodes.of(calibrated.instrument)
         self._points = nodes.points / calibrated.instrument.size
-        seen = Sensitivity(self._problem, nodes, absolute=calibrated.absolute)
+        seen = Sensitivity(
+            self._problem, nodes, absolute=self._absolute, touches=model.network.touches
+        )
         self._check = LatticeCheck(seen) if method.check else None
         self._decoder = LatticeDecoder(nodes.to_pixels(grid.axes), grid.inside)
         self._encoder = lru_cache(4)(partial(LatticeEncoder, seen))
@@ -64,10 +66,9 @@ class LatticeReconstructor(Reconstructor):
                 found = self._model.network.believe(encode.view, encoded)[0]
             groups.append((own, belief := Belief(*(field.cpu().numpy() for field in found))))
             water[own] = encoded.level * np.exp(belief.water)
-            variance = encode.variance(encode.whitened(departures), reciprocal)
-            noise[own] = np.sqrt(variance) / levelled.sizes[own]
+            noise[own] = np.sqrt(encoded.variance) / levelled.sizes[own]
             if self._check:
-                misfit[own] = self._check(encode, belief, departures, variance)
+                misfit[own] = self._check(encode, belief, departures, encoded.variance)
 
         def gathered(draw: Callable[[Belief], np.ndarray], *channels: int) -> np.ndarray:
             out = np.full((len(frames), *channels, self._grid.inside.size), np.nan, np.float32)
@@ -95,7 +96,7 @@ class LatticeReconstructor(Reconstructor):
         return Image(
             conductivity(logs),
             labels=label(logs).reshape(-1, *shape),
-            baseline=np.nan_to_num(baseline, nan=1),
+            baseline=np.where(np.isnan(baseline), 1, baseline),
             misfit=misfit,
             noise=noise,
             outside=misfit > far_off if self._check else None,
