@@ -132,7 +132,7 @@ def unseen():
     instrument = calderon.load_instrument("cylinder2x16")
     for name, draw in made.UNSEEN.items():
         compared(
-            f"Never seen: {name}",
+            name.capitalize(),
             instrument,
             *in_a_cylinder(instrument, [draw] * 8, 2),
             weights=(5,),

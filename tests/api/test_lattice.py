@@ -180,7 +180,7 @@ def test_it_follows_the_water_and_does_without_an_electrode(tank):
 @pytest.mark.slow
 def test_a_frame_that_it_does_not_explain_goes_to_total_variation():
     def petals(points):
-        return 0.7 * np.sin(5 * np.arctan2(points[:, 0], points[:, 1]) + 30 * points[:, 2])
+        return 2 * np.sin(5 * np.arctan2(points[:, 0], points[:, 1]) + 30 * points[:, 2])
 
     data = measured(calderon.load_instrument("cylinder2x16"), [petals], 30_000)
     alone, image = (
@@ -190,6 +190,23 @@ def test_a_frame_that_it_does_not_explain_goes_to_total_variation():
     assert alone.outside[0] and image.model[0] == "tv" and image.misfit[0] < 2
     assert (image.lower <= alone.lower).all() and (alone.upper <= image.upper).all()
     assert np.abs(np.log(image.samples[0] / image.conductivity)).mean() < 0.5
+
+
+@pytest.mark.slow
+def test_a_ring_keeps_its_hole_and_its_contrast_and_a_gradient_goes_to_total_variation():
+    def ring(points):
+        across = np.hypot(points[..., 0] - 0.01, points[..., 1]) - 0.05
+        return -4.6 * (np.hypot(across, points[..., 2] - 0.06) < 0.02)
+
+    bodies = [ring, lambda points: np.sin(15 * points[..., 0] + 10 * points[..., 2])]
+    data = measured(calderon.load_instrument("cylinder2x16"), bodies, 30_000)
+    image = calderon.reconstruct(data, pixels=24)
+    within = ring(points_of(image)) != 0
+    hole = ball([0.01, 0, 0.06], 0.015, 1)(points_of(image)) > 0
+
+    assert image.model.tolist() == ["cylinder", "tv"]
+    assert np.median(image.change[0, within]) < -0.5 and image.change[0, hole].min() > -0.1
+    assert (image.lower[0, within] < 0.0101).mean() > 0.85
 
 
 @pytest.mark.parametrize(

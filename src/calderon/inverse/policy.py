@@ -9,7 +9,8 @@
    network is in doubt; that keeps its edges. A chest's is left, since no flat mesh fits it.
 3. A frame that is still not explained, or is unlike all that its model knows, gets a second opinion
    that assumes less: the general model after an instrument's own, total variation after that, and
-   Gauss-Newton for NtD matrices. Its intervals then span both images.
+   Gauss-Newton for NtD matrices. Its intervals then span both images. A change that fills much
+   of a solid tank gets one too.
 4. Where no model serves the instrument, total variation images it.
 
 Each frame is judged by itself, so it has the same image alone, in a recording and live.
@@ -29,6 +30,7 @@ from calderon.runtime.errors import InputError, NoModelError
 
 _POOR, _VERY_POOR = 2.0, 3.0  # Misfits. The KTC2023 training targets stay below 1.5.
 _POOR_WITHOUT_REFERENCE = 5.0  # For a model whose check does not allow for a tank's own errors.
+_MOST_FILLED = 1 / 3  # Of a solid tank. Total variation errs less on its prior's fuller bodies.
 
 
 def default(method: Learned, calibrated: Calibrated, grid: Grid) -> Reconstructor:
@@ -101,15 +103,23 @@ def _for_any_tank(method: Learned, calibrated: Calibrated, grid: Grid) -> Recons
 
 
 def _or_total_variation(
-    first: Reconstructor, method: Learned, calibrated: Calibrated, grid: Grid
+    first: Reconstructor,
+    method: Learned,
+    calibrated: Calibrated,
+    grid: Grid,
+    *,
+    most_filled: float = 1,
 ) -> Reconstructor:
     from calderon.inverse.learned.refinement import ClassicalOpinion, Refinement
+
+    def doubted(images: Image) -> np.ndarray:
+        return _outside(images) | ((images.labels[:, grid.inside] > 0).mean(1) > most_filled)
 
     edged = TotalVariation()
     return Refinement(
         first,
         lambda: ClassicalOpinion(edged, calibrated, grid, continues=False, seed=method.seed),
-        doubted=_outside,
+        doubted=doubted,
         preferred=lambda first, second: second < np.maximum(first, _POOR),
     )
 
@@ -121,7 +131,10 @@ def _for_other_bodies(method: Learned, calibrated: Calibrated, grid: Grid) -> Re
     if not is_usual_cylinder(calibrated.instrument):
         raise no_model(calibrated.instrument)
     first = load_model("cylinder").prepare(method, calibrated, grid)
-    return _or_total_variation(first, method, calibrated, grid) if method.check else first
+    if not method.check:
+        return first
+    most = 1 if calibrated.is_chest else _MOST_FILLED
+    return _or_total_variation(first, method, calibrated, grid, most_filled=most)
 
 
 def _unexplained(images: Image) -> np.ndarray:

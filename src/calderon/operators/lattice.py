@@ -15,7 +15,7 @@ References:
 """
 
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -209,11 +209,13 @@ class LatticeOperator(nn.Module):
 
     def forward(self, observed: Observed) -> Solved:
         lattice, leeway = observed.context.shape[1:], observed.leeway
-        exactly = torch.autocast(leeway.device.type, enabled=False)
-        first, estimate = cache(partial(_FirstLook, observed)), None
-        if (given := observed.hints) is None:
-            with exactly:
-                given, estimate = first().features(leeway), first().estimates[:, 0]
+        exactly = partial(torch.autocast, leeway.device.type, enabled=False)
+        given, estimate = observed.hints, None
+        if given is None or self.asks:
+            with exactly():
+                first = _FirstLook(observed)
+        if given is None:
+            given, estimate = first.features(leeway), first.estimates[:, 0]
         context = observed.context.flatten(1).expand(len(given), -1, -1)
         patches = self.lift(_folded(torch.cat([given, context], 1), lattice))
         conditions = self.condition(observed.conditions)
@@ -223,8 +225,8 @@ class LatticeOperator(nn.Module):
             if number and number % 2 == 0:
                 asked = _unfolded(self.asks[len(guesses)](patches))
                 odds, proposals = 2 * asked[:, :2] - 3, asked[:, 2:]
-                with exactly:
-                    estimate, answer = _answer(observed, first(), odds.detach(), proposals)
+                with exactly():
+                    estimate, answer = _answer(observed, first, odds.detach(), proposals)
                 patches = patches + self.answers[len(guesses)](_folded(answer, lattice))
                 guesses.append(odds)
             patches = layer(patches)

@@ -46,7 +46,9 @@ class _Hold:
             yield
         finally:
             with self._lock:
-                self._holders -= Counter([holder])
+                self._holders[holder] -= 1
+                if not self._holders[holder]:
+                    del self._holders[holder]
                 for library, count in self._before.items() if holder not in self._holders else ():
                     library.set_num_threads(count)
                 if not self._holders:

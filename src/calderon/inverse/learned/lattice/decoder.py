@@ -18,7 +18,7 @@ _POSSIBLE = 0.015
 """An interval holds each kind of part whose chance is above this. Objects fill so little of a body
 that intervals of 90% at each pixel would miss far more than a tenth of them."""
 _RANKS = logit(np.array([_POSSIBLE, 0.95], np.float32))  # And it is sure of one from 95% on.
-_LEVEL_DOUBT = 0.025  # Of the reference's conductivity: the usual mesh's voltages are 2% off.
+_LEVEL_DOUBT = 0.04  # Of the reference's conductivity: with few electrodes it is up to 3% off.
 _CONCENTRATED = 2.5
 """A part may be so many times stronger than the prior allows, and fill as much less of its region.
 The data of a hollow or a grainy object is that of a fainter one."""

@@ -146,7 +146,7 @@ def _pursued(frame: _Frame, bells: np.ndarray, squares: np.ndarray) -> Any:
             if height * sign >= 0 and height * seen[node] > most:
                 most, (i, j) = height * seen[node], divmod(node, len(frame.x))
                 more[count, 0], more[count, 1], more[count, 2] = height, frame.x[j], frame.y[i]
-        if most < _LEAST_GAIN / 2 or count == _MOST:
+        if most < _LEAST_GAIN or count == _MOST:
             break
         more, at = _fitted(more, frame)
         if not cost - at[0] > _LEAST_GAIN:
