@@ -14,7 +14,7 @@ from calderon.operators import (
 )
 from calderon.runtime.errors import InputError
 from calderon.studies import darcy
-from calderon.studies.porous import solve_darcy
+from calderon.studies.darcy_solver import solve_darcy
 from calderon.studies.regression import fit, for_steps, relative_error
 
 
@@ -68,10 +68,11 @@ def test_examples_that_fix_no_gain_are_refused():
 @pytest.mark.parametrize(
     ("wanted", "bound"), [(Smoothing(order=4), "lower=0.2"), (lambda x: 30 * x, "upper=5")]
 )
-def test_training_against_a_bound_warns_once(kind, wanted, bound):
+@pytest.mark.parametrize(("depth", "steps"), [(1, 200), (3, 40)])
+def test_training_against_a_bound_warns_once(kind, wanted, bound, depth, steps):
     x = Fourier(8).project(torch.randn(64, 1, 32))
     with pytest.warns(BoundsWarning, match=bound) as caught:
-        fit(kind(depth=1), x, wanted(x), done=for_steps(200), batch=16, rate=0.2)
+        fit(kind(depth=depth), x, wanted(x), done=for_steps(steps), batch=16, rate=0.2)
     assert len(caught) == 1
 
 

@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from calderon.studies import semilinear
-from calderon.studies.elliptic import solve_semilinear
-from calderon.studies.fno_baseline import invert_by_optimisation
+from calderon.studies.interval_fno import invert_by_optimisation
+from calderon.studies.semilinear_solver import solve_semilinear
 
 
 def test_finite_elements_converge_at_second_order():

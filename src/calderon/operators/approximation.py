@@ -12,7 +12,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from calderon.operators.domains import Domain, Grid, Torus, require_count
+from calderon.operators.arguments import require_count
+from calderon.operators.domains import Domain, Grid, Torus
 from calderon.operators.factorization import split_matrix
 from calderon.operators.finite_rank import FiniteRank
 from calderon.operators.invertible import Chain, ConvergenceError, Invertible
@@ -25,8 +26,9 @@ Map = Callable[[Tensor], Tensor]
 MAX_COEFFICIENTS = 128
 _SPACE_SHARE = 0.5  # Of the tolerance, which the modes that are left out may take.
 _LINEAR_STEP = 0.9  # How far a linear block may be from the identity.
-_STARTS, _SEARCH_STEPS, _SAMPLES, _BATCH = 64, 60, 8192, 256
-_FIRST_STEPS, _FIRST_WIDTH, _DEPTH = 250, 32, 3
+_STARTS, _SEARCH_STEPS = 64, 60  # Of the search for the greatest error.
+_SAMPLES, _BATCH, _DEPTH = 8192, 256, 3  # Of the fit.
+_FIRST_STEPS, _FIRST_WIDTH = 250, 32  # Both double with each round.
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from calderon.operators.activations import TANH, Activation
-from calderon.operators.domains import Domain, Torus, grid_of, require_channels, require_count
+from calderon.operators.arguments import grid_of, require_channels, require_count
+from calderon.operators.domains import Domain, Torus
 from calderon.operators.spaces import Space
 from calderon.operators.weights import Bias, spectral_norm
 from calderon.runtime.errors import InputError

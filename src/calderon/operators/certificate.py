@@ -1,11 +1,8 @@
 """Bounds on how much an operator can stretch, shrink or turn the difference of two inputs."""
 
-import math
 from dataclasses import dataclass
 
 import torch
-
-from calderon.runtime.errors import InputError
 
 MARGIN = 1e-5
 """Relative slack on computed norms. It covers the rounding of weights to float32."""
@@ -69,15 +66,3 @@ class Certificate:
         monotone = max(self.monotone, other.monotone)
         lower = max(self.lower, other.lower, monotone)
         return Certificate(lower=lower, upper=min(self.upper, other.upper), monotone=monotone)
-
-
-def require_bounds(lower: float, upper: float) -> None:
-    """Refuse bi-Lipschitz constants that leave no room for training."""
-    if not 0 < lower < upper < math.inf:
-        raise InputError(f"lower={lower} and upper={upper} bound nothing. Use 0 < lower < upper.")
-
-
-def require_contraction(contraction: float) -> None:
-    """Refuse a Lipschitz constant of B with which Id + B could fail to be invertible."""
-    if not 0 < contraction < 1:
-        raise InputError(f"contraction={contraction} does not contract. Use a value in (0, 1).")

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 
 from calderon.operators.activations import TANH, Activation, leaky_relu
+from calderon.operators.arguments import require_count
 from calderon.operators.bounded import Integral, NeuralOperator, Pointwise
-from calderon.operators.domains import require_count
 from calderon.operators.invertible import Chain, Invertible
 from calderon.operators.layers import Layer, Linear, Nemytskii
 from calderon.operators.spaces import Fourier, Space

@@ -11,7 +11,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from calderon.operators.domains import gauss_rule, require_count
+from calderon.operators.arguments import require_count
+from calderon.operators.domains import gauss_rule
 from calderon.operators.spaces import Polynomials
 from calderon.runtime.errors import InputError
 

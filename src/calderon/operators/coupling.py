@@ -7,8 +7,9 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from calderon.operators.arguments import require_count
 from calderon.operators.certificate import MARGIN, Certificate
-from calderon.operators.domains import Grid, require_count
+from calderon.operators.domains import Grid
 from calderon.operators.finite_rank import Confined
 from calderon.operators.invertible import ROUNDING, Chain, Invertible, Solution
 from calderon.operators.spaces import Fourier, Space

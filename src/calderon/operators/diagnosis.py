@@ -17,8 +17,8 @@ import torch
 from scipy.optimize import brentq
 from torch import Tensor
 
+from calderon.operators.arguments import grid_of
 from calderon.operators.discretization import Discretization, Operator
-from calderon.operators.domains import grid_of
 from calderon.operators.search import descend
 from calderon.operators.spaces import Space
 

@@ -10,8 +10,9 @@ from collections.abc import Callable
 
 from torch import Tensor
 
+from calderon.operators.arguments import require_vectors
 from calderon.operators.certificate import Certificate
-from calderon.operators.domains import Grid, require_vectors
+from calderon.operators.domains import Grid
 from calderon.operators.invertible import Invertible
 from calderon.operators.spaces import Space
 from calderon.runtime.errors import InputError

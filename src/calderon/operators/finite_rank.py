@@ -6,16 +6,17 @@ import warnings
 import torch
 from torch import Tensor, nn
 
-from calderon.operators.certificate import Certificate, require_bounds
-from calderon.operators.domains import grid_of, require_channels, require_count
+from calderon.operators.arguments import grid_of, require_bounds, require_channels, require_count
+from calderon.operators.certificate import Certificate
 from calderon.operators.invertible import Invertible, Solution
 from calderon.operators.monotone import MonotoneChain, MonotoneNetwork
 from calderon.operators.spaces import Fourier, Space
 from calderon.runtime.errors import InputError
 
-_PRESSED = 0.85
+_PRESSED = 0.8
 """The share of a bound's logarithm from which weights move ever more slowly, and fits suffer."""
 _CALLS_BETWEEN_LOOKS = 100
+_SHARE_BETWEEN_LOOKS = 0.1  # Of the calls so far, while that is fewer: short runs are watched too.
 
 
 class BoundsWarning(UserWarning):
@@ -85,7 +86,7 @@ class FiniteRank(Invertible):
 class Confined(FiniteRank):
     """An operator that is trained within fixed bounds, and says once if it presses against them."""
 
-    _calls, _warned = 0, False
+    _calls, _next_look, _warned = 0, 10, False
 
     def strain(self) -> tuple[float, float]:
         """How much of its room to shrink, and of its room to stretch, it uses: from 0 to 1.
@@ -114,9 +115,10 @@ class Confined(FiniteRank):
         if torch.compiler.is_compiling() or self._warned or not torch.is_grad_enabled():
             return
         self._calls += self.training
-        if self._calls < _CALLS_BETWEEN_LOOKS:
+        if self._calls < self._next_look:
             return
-        self._calls, weight = 0, next(self.parameters())
+        self._next_look += math.ceil(min(_SHARE_BETWEEN_LOOKS * self._calls, _CALLS_BETWEEN_LOOKS))
+        weight = next(self.parameters())
         # The stand-ins of `torch.func` are no parameters, and may have no single value.
         if not (isinstance(weight, nn.Parameter) and weight.requires_grad):
             return

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.distributions import Transform, constraints
 
-from calderon.operators.domains import Grid, grid_of
+from calderon.operators.arguments import grid_of
+from calderon.operators.domains import Grid
 from calderon.operators.finite_rank import FiniteRank
 from calderon.operators.invertible import Invertible
 from calderon.operators.spaces import Space

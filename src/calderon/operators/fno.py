@@ -12,7 +12,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from calderon.operators.domains import require_channels, require_count
+from calderon.operators.arguments import require_channels, require_count
 from calderon.operators.head import Head
 from calderon.operators.spectral import FourierLayer, waves_on
 

@@ -11,7 +11,7 @@ from collections.abc import Callable
 import torch
 from torch import Tensor, nn
 
-from calderon.operators.domains import require_count, require_vectors
+from calderon.operators.arguments import require_count, require_vectors
 from calderon.runtime.errors import InputError
 
 _MAX_NODES = 1_000_000

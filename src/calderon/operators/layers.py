@@ -6,9 +6,16 @@ import torch
 from torch import Tensor, nn
 
 from calderon.operators.activations import Activation
+from calderon.operators.arguments import (
+    grid_of,
+    require_bounds,
+    require_channels,
+    require_contraction,
+    require_count,
+)
 from calderon.operators.bounded import Bounded, BoundedLinear, mix_channels
-from calderon.operators.certificate import MARGIN, Certificate, require_bounds, require_contraction
-from calderon.operators.domains import Domain, Torus, grid_of, require_channels, require_count
+from calderon.operators.certificate import MARGIN, Certificate
+from calderon.operators.domains import Domain, Torus
 from calderon.operators.invertible import Invertible
 from calderon.operators.solvers import Root, RowMap
 from calderon.operators.spaces import Space

@@ -8,8 +8,8 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from calderon.operators.certificate import MARGIN, Certificate, require_bounds
-from calderon.operators.domains import require_count, require_vectors
+from calderon.operators.arguments import require_bounds, require_count, require_vectors
+from calderon.operators.certificate import MARGIN, Certificate
 from calderon.operators.invertible import Chain, Invertible
 from calderon.operators.solvers import Equation, Root, newton
 from calderon.operators.tightening import Skip, Tightened

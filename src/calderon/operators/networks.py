@@ -6,8 +6,13 @@ import math
 import torch
 from torch import Tensor, nn
 
-from calderon.operators.certificate import MARGIN, Certificate, require_bounds, require_contraction
-from calderon.operators.domains import require_count, require_vectors
+from calderon.operators.arguments import (
+    require_bounds,
+    require_contraction,
+    require_count,
+    require_vectors,
+)
+from calderon.operators.certificate import MARGIN, Certificate
 from calderon.operators.invertible import Invertible, Solution
 from calderon.operators.solvers import Root, RowMap
 from calderon.operators.weights import Bias, cayley, spectral_norm

@@ -66,6 +66,8 @@ def worst_case(
     reach = 1e-3 * rows.norm(dim=1, keepdim=True).clamp_min(1e-2)
 
     def search(goal: int, directions: Tensor) -> tuple[Tensor, Tensor]:
+        """`goal` picks one of the three ratios, in the order of `_extremes`."""
+
         def loss(pairs: Tensor) -> Tensor:
             x, gap = pairs.unbind(1)
             gap = gap * (reach / gap.norm(dim=1, keepdim=True)).clamp_min(1)  # No cancellation.

@@ -5,7 +5,7 @@ import math
 import torch
 from torch import Tensor, nn
 
-from calderon.operators.domains import grid_of, require_channels
+from calderon.operators.arguments import grid_of, require_channels
 from calderon.operators.finite_rank import FiniteRank
 from calderon.operators.spaces import Space
 from calderon.runtime.errors import InputError

@@ -12,17 +12,8 @@ import torch
 from scipy import linalg, special
 from torch import Tensor
 
-from calderon.operators.domains import (
-    Box,
-    Disk,
-    Domain,
-    Grid,
-    Torus,
-    gauss_rule,
-    grid_of,
-    product_rule,
-    require_count,
-)
+from calderon.operators.arguments import grid_of, require_count
+from calderon.operators.domains import Box, Disk, Domain, Grid, Torus, gauss_rule, product_rule
 from calderon.runtime.errors import InputError
 
 _MAX_GRAM_ERROR = 0.5

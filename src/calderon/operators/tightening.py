@@ -26,7 +26,7 @@ from calderon.operators.weights import Memo
 
 _MAX_WORK = 1024**3  # Blocks × neurons³, beyond which a composition is bounded in parts.
 _MAX_STEPS = 200
-_FEW_BLOCKS = 16
+_FEW_BLOCKS = 16  # That a bound is first found for.
 _CENTRING = 0.3  # The least share of the gap that a step aims to leave.
 _SHORT = 0.8  # A step goes at most this far towards a singular matrix.
 _GAP = 0.02  # The search stops once a bound is within this share of the best; by judgement.

@@ -1,5 +1,6 @@
 """Darcy flow, a map that smooths: an invertible operator beside an FNO, in equal time."""
 
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import numpy as np
@@ -13,8 +14,8 @@ from calderon.operators.fno import FNO, FnoShape
 from calderon.operators.smoothing import SmoothingOperator
 from calderon.operators.spaces import Fourier
 from calderon.runtime.progress import Progress, silent
+from calderon.studies.darcy_solver import permeabilities, solve_darcy
 from calderon.studies.plotting import panel_grid
-from calderon.studies.porous import permeabilities, solve_darcy
 from calderon.studies.regression import Done, fit, for_seconds, relative_error
 from calderon.studies.tables import Row
 
@@ -54,21 +55,33 @@ def _operator(a: Tensor, u: Tensor, done: Done) -> SmoothingOperator:
 
 
 def run(
-    progress: Progress = silent, *, seconds: float = 30, samples: int = 10_000, points: int = GRID
+    progress: Progress = silent,
+    *,
+    seconds: float = 30,
+    samples: int = 10_000,
+    points: int = GRID,
+    rivals: Mapping[str, Callable[[], nn.Module]] | None = None,
 ) -> dict[str, object]:
-    """Train each for so many seconds of processor time, and test on new permeabilities."""
+    """Train each for so many seconds of processor time, and test on new permeabilities.
+
+    Args:
+        rivals: What makes further networks, by name. They are trained as the FNO is.
+    """
+    networks: dict[str, Callable[[], nn.Module]] = {"FNO": partial(FNO, _FNO_SHAPE)}
+    networks |= rivals or {}
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         (a, u), (test, pressure) = draw(samples, points, seed=0), draw(_TESTS, points, seed=1)
         ours = _operator(a, u, for_seconds(seconds, partial(progress, "Training the operator")))
-        fno = _Standardised(FNO(_FNO_SHAPE), a, u)
-        done = for_seconds(seconds, partial(progress, "Training the FNO"))
-        fit(fno, a, u, done=done, batch=8, rate=1e-2)
+        trained = {name: _Standardised(make(), a, u) for name, make in networks.items()}
+        for name, network in trained.items():
+            done = for_seconds(seconds, partial(progress, f"Training the {name}"))
+            fit(network, a, u, done=done, batch=8, rate=1e-2)
     with torch.no_grad():
         forward, backward = ours(test), ours.inverse(pressure, ridge=RIDGE)
         found = {
             "SmoothingOperator": (forward, backward),
-            "FNO": (fno(test), None),
+            **{name: (network(test), None) for name, network in trained.items()},
             "the mean": (u.mean(0), a.mean(0)),
         }
     errors: list[Row] = [

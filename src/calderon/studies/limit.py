@@ -28,12 +28,16 @@ from calderon.studies.lab import imaged
 from calderon.studies.plotting import panel_row
 from calderon.studies.tables import Row, Tables, columns, groups
 
-_CHAINS, _STATES, _PIXELS, _FINE = 8, 400, 64, 192
-_SCORED = 400
+_CHAINS, _PIXELS = 8, 64
+_STATES = 400  # That are kept of each half of the chains.
+_FINE = 192  # Cells along a side of the solver whose data the model gets.
+_SCORED = 400  # Bodies for the model's mean error.
 
 
 @dataclass(frozen=True)
 class Case:
+    """A prior and a level of noise, with what `sample_posterior` may spend on each body."""
+
     prior: str
     noise: float
     bodies: int

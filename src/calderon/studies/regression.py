@@ -45,7 +45,8 @@ def fit(
     rate: float,
 ) -> None:
     """Minimise the relative error with Adam, at a rate that rises briefly and falls to zero."""
-    optimiser = torch.optim.Adam(model.parameters(), rate, betas=(0.9, 0.99), fused=True)
+    real = not any(weight.is_complex() for weight in model.parameters())
+    optimiser = torch.optim.Adam(model.parameters(), rate, betas=(0.9, 0.99), fused=real)
     for step, share in enumerate(map(done, count(1)), 1):
         # The rise also counts steps, since some of a budget of time may be spent before the first.
         optimiser.param_groups[0]["lr"] = rate * min(20 * share, step / 10, 1 - share)

@@ -20,10 +20,10 @@ from calderon.operators.domains import Box
 from calderon.operators.finite_rank import InvertibleOperator
 from calderon.operators.spaces import Fourier
 from calderon.runtime.progress import Progress, silent
-from calderon.studies.elliptic import solve_semilinear
-from calderon.studies.fno_baseline import IntervalFNO, invert_by_optimisation
+from calderon.studies.interval_fno import IntervalFNO, invert_by_optimisation
 from calderon.studies.plotting import panel_row, tick
 from calderon.studies.regression import fit, for_steps, relative_error
+from calderon.studies.semilinear_solver import solve_semilinear
 from calderon.studies.tables import Row, Tables, columns, groups
 
 TRAINING_GRID = 64

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import asdict
 from itertools import product
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -47,23 +48,34 @@ def chequers(contrast: float, radii: np.ndarray, pixels: int) -> np.ndarray:
     return np.sqrt(contrast) ** (signs * (abs(points) < 0.8))
 
 
-Distances = tuple[dict[int, np.ndarray], dict[str, np.ndarray]]
-"""Of some pairs: between the unknowns for each p, and between their data in each norm."""
-Case = tuple[str, str, int, Distances]  # After the kind of body, the change and a number.
+class Case(NamedTuple):
+    """Some pairs of bodies that differ ever less in one way.
+
+    Attributes:
+        unknowns: The distances between the bodies in each L^p.
+        data: Those between their data in each norm.
+    """
+
+    bodies: str
+    change: str
+    number: int
+    unknowns: dict[int, np.ndarray]
+    data: dict[str, np.ndarray]
 
 
 def _of_conductivities(priors: tuple[str, ...]) -> Iterator[Case]:
-    def distances(first: np.ndarray, second: np.ndarray, cells: int) -> Distances:
+    def distances(first: np.ndarray, second: np.ndarray, cells: int) -> tuple[Any, Any]:
         pairs = ForwardStability(first, second, cells=cells)
         return {p: pairs.conductivities(p) for p in POWERS}, {n: pairs.data(n) for n in _NORMS}
 
     for prior, number in product(priors, range(BODIES)):
         body, other = Draws(named_sampler(prior), 2, number, "stability")[:]
         for change, bodies in changed(body, other).items():
-            yield prior, change, number, distances(body, bodies, CELLS // 2)
+            yield Case(prior, change, number, *distances(body, bodies, CELLS // 2))
     for contrast in CONTRASTS:
         bodies = chequers(contrast, _RADII / 2, PIXELS)
-        yield "chequers", f"contrast {contrast}", 0, distances(bodies[:-1], bodies[1:], CELLS)
+        found = distances(bodies[:-1], bodies[1:], CELLS)
+        yield Case("chequers", f"contrast {contrast}", 0, *found)
 
 
 def _of_problem(problem: InverseProblem) -> Iterator[Case]:
@@ -72,7 +84,7 @@ def _of_problem(problem: InverseProblem) -> Iterator[Case]:
         for change, bodies in changed(body, other).items():
             moves = problem.data(bodies) - problem.data(body[None])
             sizes = {p: lp_norms(bodies - body, p) for p in POWERS}
-            yield "own", change, number, (sizes, {"L²": lp_norms(moves, 2)})
+            yield Case("own", change, number, sizes, {"L²": lp_norms(moves, 2)})
 
 
 def run(
@@ -83,8 +95,8 @@ def run(
     total = 2 * BODIES if problem else 2 * BODIES * len(priors) + len(CONTRASTS)
     distances: list[Row] = []
     for done, case in enumerate(_of_problem(problem) if problem else _of_conductivities(priors), 1):
-        named = dict(zip(("bodies", "change", "number"), case, strict=False))
-        for (p, sizes), (norm, moves) in product(*(side.items() for side in case[3])):
+        named = {"bodies": case.bodies, "change": case.change, "number": case.number}
+        for (p, sizes), (norm, moves) in product(case.unknowns.items(), case.data.items()):
             distances += [
                 named | {"p": p, "norm": norm, "unknown": float(size), "data": float(move)}
                 for size, move in zip(sizes, moves, strict=True)
