@@ -1,15 +1,8 @@
-"""The shipped NtD models on 400 samples from a solver three times finer than in training.
-
-Arguments such as shape=fno.safetensors score those files instead, at the lower noise alone.
-"""
-
-import sys
+"""The shipped NtD models on 400 samples from a solver three times finer than in training."""
 
 from measure import report
 
 import calderon
-
-MODELS = dict(word.split("=") for word in sys.argv[1:])
 
 TARGETS = {
     "shape": {0.02: 0.125, 0.2: 0.245},
@@ -18,13 +11,7 @@ TARGETS = {
 }
 
 for prior, targets in TARGETS.items():
-    if MODELS and prior not in MODELS:
-        continue
     test = calderon.simulate(prior, 400, seed=2027, grid=384)
-    if MODELS:
-        for name, value in calderon.evaluate(MODELS[prior], test, noise=min(targets)).items():
-            report(f"{MODELS[prior]} at {min(targets):.0%} noise: {name}", value)
-        continue
     for noise, target in targets.items():
         scores = calderon.evaluate(prior, test, noise=noise)
         report(

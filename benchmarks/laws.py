@@ -4,40 +4,53 @@ Give the folder of the studies, whose runs are reused, and then the priors.
 """
 
 import sys
-from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from measure import report
 
+import calderon
+from calderon.forward.noise import add_noise
+from calderon.learning.metrics import relative_l1
 from calderon.runtime.progress import silent
-from calderon.studies import noise, sample_size
-from calderon.studies.lab import PRIORS, Lab, Run
+from calderon.studies.lab import Lab, imaged
+from calderon.studies.laws import fit_law
+from calderon.studies.sample_size import PAPER_RATES
+from calderon.studies.sweeps import CONVERGED, sweep
 
-folder, priors = Path(sys.argv[1]) / "runs", sys.argv[2:]
-
-
-def laws(what, fits):
-    for fit in fits:
-        report(f"{what}: {fit['law']} exponent {fit['exponent']:.2f}, residual", fit["residual"])
+LEVELS = np.geomspace(0.003, 0.3, 9)  # The shipped models take cleaner data to have the first.
 
 
-for prior in PRIORS:
-    shipped = Lab.of(folder, silent, model=prior, prior=prior)
-    laws(f"{prior}, the shipped model", noise.run(shipped)["fits"])
+def noise_laws(what, levels, errors):
+    for law in "Hölder", "logarithmic":
+        fit = fit_law(law, levels, errors)
+        report(f"{what}: {law} exponent {fit.exponent:.2f}, residual", fit.residual)
 
-for prior in priors:
-    lab = Lab.of(folder, silent, architecture="fno", prior=prior)
-    effort, most = lab.size.sweeps, lab.size.sweeps.counts[-1]
-    fits = noise.run(lab)["fits"]
-    for count in effort.counts[-2:]:
-        own = [f for f in fits if (f["test_noise"], f["count"]) == ("as training", count)]
-        laws(f"{prior}, FNO on {count} bodies", own)
-    for rate in sample_size.run(lab)["rates"]:
-        if rate["test_noise"] == "as training" and rate["paper_exponent"]:
-            what = f"rate at {rate['training_noise']:.0%} (the paper's: {rate['paper_exponent']})"
-            report(f"  {what}", rate["exponent"])
-    usual, longer = (
-        lab.errors(Run(prior, 0.03, most, replace(effort, steps=factor * effort.steps)))[0.03]
-        for factor in (1, 2)
-    )
-    report(f"  error on {most} bodies after twice the steps, over the usual", longer / usual)
+
+def shipped_model(prior):
+    """Under Gaussian noise, since it gains from the bounds of uniform noise only at high levels."""
+    test, model = calderon.simulate(prior, 200, seed=2027, grid=256), calderon.load_model(prior)
+    data = (add_noise(test.data.ntd[:], level, np.random.default_rng(0)) for level in LEVELS)
+    truth = test.conductivity[:, ::3, ::3]
+    errors = np.array([relative_l1(imaged(model, ntd, 86), truth).mean() for ntd in data])
+    noise_laws(f"{prior}, shipped, to 30%", LEVELS, errors)
+    noise_laws("  to 3%", LEVELS[:5], errors[:5])
+
+
+def small_fnos(prior):
+    lab = Lab.of(Path(sys.argv[1]) / "runs", silent, architecture="fno", prior=prior)
+    levels, counts, found = np.array(lab.size.levels), np.array(lab.size.sweeps.counts), sweep(lab)
+    errors = found.means[prior, "as training"]
+    noise_laws(f"{prior}, FNO on {counts[-1]} bodies", levels, errors[:, -1])
+    for level, row, gain in zip(levels, errors, found.gains[prior], strict=True):
+        paper = PAPER_RATES[prior, "as training"].get(level)
+        what = f"  {level:.0%} noise, errors {row.round(3)}: rate (the paper's: {paper})"
+        report(what, fit_law("power", counts, row).exponent)
+        report("    without the fewest bodies", fit_law("power", counts[1:], row[1:]).exponent)
+        report("    last slope, with no floor", -np.polyfit(*np.log([counts, row])[:, -2:], 1)[0])
+        report("    gain of twice the steps", gain, at_most=CONVERGED)
+
+
+for name in sys.argv[2:]:
+    shipped_model(name)
+    small_fnos(name)

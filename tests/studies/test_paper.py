@@ -8,7 +8,8 @@ from torch import nn
 
 import calderon
 from calderon.operators.fno import FnoShape
-from calderon.studies import lab, sizes
+from calderon.runtime.progress import silent
+from calderon.studies import lab, noise, sample_size, sizes
 from calderon.studies.laws import fit_law
 
 SMALL = sizes.Effort(
@@ -65,9 +66,21 @@ def test_a_sweep_resumes_and_shares_its_runs(tmp_path, monkeypatch):
     errors, fits = run("noise", tmp_path, **options)
     again, rates = run("sample-size", tmp_path, **options)
 
-    assert len(trained) == 3 * 3 * 2 and again == errors
+    assert len(trained) == 3 * (3 * 2 + 1) and again == errors
     assert (len(errors), len(fits)) == (3 * 3 * 3, 2 * 3 * 2)
     assert [rate["paper_exponent"] for rate in rates[:3]] == ["0.332", "0.432", "0.36"]
+
+
+@pytest.mark.parametrize(("study", "table"), [(noise, "fits"), (sample_size, "rates")])
+@pytest.mark.parametrize("enough", [1, 100])
+def test_laws_say_whether_their_networks_converged(tmp_path, monkeypatch, study, table, enough):
+    def errors(self, run):
+        return [run.count**-0.5 + level + 1 / min(run.steps, enough) for level in self.size.levels]
+
+    monkeypatch.setattr(lab.Lab, "_tested", errors)
+    tables = study.run(lab.Lab.of(tmp_path, silent, prior="shape"))
+    assert {row["converged"] for row in tables[table]} == {enough == 1}
+    assert ("NOT converged" in study.plot(tables).get_suptitle()) == (enough > 1)
 
 
 @pytest.mark.parametrize(
@@ -110,9 +123,9 @@ def scaling(factor):
 def test_a_users_problem_has_sweeps_of_its_own(tmp_path):
     errors, _ = run("noise", tmp_path, problem=scaling(2))
     again, _ = run("sample-size", tmp_path, problem=scaling(2))
-    assert again == errors and len(list(tmp_path.glob("runs/*.json"))) == 18
+    assert again == errors and len(list(tmp_path.glob("runs/*.json"))) == 21
     run("noise", tmp_path, problem=scaling(3))
-    assert len(list(tmp_path.glob("runs/*.json"))) == 36
+    assert len(list(tmp_path.glob("runs/*.json"))) == 42
     with pytest.raises(calderon.InputError, match="takes no problem"):
         calderon.study("dbar", tmp_path, problem=scaling(2))
 

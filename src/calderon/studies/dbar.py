@@ -1,29 +1,24 @@
 """D-bar beside models trained on ever more clean samples: figures 1 and 11."""
 
+import math
 from itertools import product
 from time import perf_counter
 from typing import Any
 
 from calderon.geometry.grids import PIXELS
 from calderon.inverse import pipeline
-from calderon.studies.lab import (
-    Lab,
-    entries,
-    imaged,
-    noisy,
-    scores_of,
-    solved,
-    truths,
-)
+from calderon.studies.lab import Lab, imaged, noisy, score_columns, scores_of, solved, truths
 from calderon.studies.phantom import body_for, jumping_priors
 from calderon.studies.plotting import gallery
 from calderon.studies.tables import Row
 
+_MODELS = 3  # The most that are shown for each body.
+
 
 def run(lab: Lab) -> dict[str, Any]:
     effort = lab.size.pictures
-    counts = effort.counts[::-1][:: -(-len(effort.counts) // 3)][::-1]
-    counts = counts if lab.given is None else counts[-1:]
+    stride = math.ceil(len(effort.counts) / _MODELS)
+    counts = sorted(effort.counts[::-stride]) if lab.given is None else [effort.counts[-1]]
     runs = [
         lab.pictured(prior, 0.0, count) for prior, count in product(jumping_priors(lab), counts)
     ]
@@ -45,7 +40,7 @@ def run(lab: Lab) -> dict[str, Any]:
             seconds, shown[method] = perf_counter() - start, image[0]
             case: Row = {"prior": prior, "body": name, "noise": level, "method": method}
             rows.append(
-                case | entries(scores_of(prior, image, truth[None]), 0) | {"seconds": seconds}
+                case | score_columns(scores_of(prior, image, truth[None]), 0) | {"seconds": seconds}
             )
         shown_bodies[f"{prior}: {name}\n{level:.0%} noise"] = shown
     return {"errors": rows, "gallery": shown_bodies}

@@ -46,29 +46,31 @@ from calderon.studies.sizes import SIZES, Effort, Size
 from calderon.studies.tables import Row
 
 PRIORS = "shape", "three-phase", "lognormal"
-# Training and test noise, and the paper's mean relative L1 error.
-SETTINGS = {
-    "shape": ((0.03, 0.02, 0.264), (0.3, 0.2, 0.357)),
-    "three-phase": ((0.03, 0.01, 0.252), (0.3, 0.2, 0.300)),
-    "lognormal": ((0.03, 0.01, 0.014), (0.1, 0.06, 0.023)),
-}
 _POLAR_STEPS = 150, 12_000  # It has converged long before 250 passes over 9,500 bodies.
 
 
 @dataclass(frozen=True)
 class Run:
-    """One model: trained on the first `count` bodies of a prior, at one level of noise."""
+    """One model: trained on the first `count` bodies of a prior, at one level of noise.
+
+    Attributes:
+        longer: Whether it takes twice the usual steps, to show if those were enough.
+    """
 
     prior: str
     noise: float
     count: int
     effort: Effort = field(repr=False)
     seed: int = 0
+    longer: bool = False
+
+    @property
+    def steps(self) -> int:
+        return self.effort.steps_on(self.count) * (1 + self.longer)
 
     def budget(self, checkpoint: Path | None = None) -> Budget:
-        steps = self.effort.steps_on(self.count)
         return Budget(
-            steps=steps, seed=self.seed, device=choose_device(None), checkpoint=checkpoint
+            steps=self.steps, seed=self.seed, device=choose_device(None), checkpoint=checkpoint
         )
 
     def chosen(self) -> np.ndarray:
@@ -79,7 +81,7 @@ class Run:
 
     def fno_recipe(self) -> FnoRecipe:
         """At any size each body counts once, with one draw of noise, as in the paper."""
-        effort, steps = self.effort, self.effort.steps_on(self.count)
+        effort, steps = self.effort, self.steps
         kind = partial(QuickRecipe, fresh=False) if effort.steps else FnoRecipe
         return kind(
             schedule=(QuickSchedule if effort.steps else PaperSchedule)(steps=steps, seconds=1),
@@ -92,12 +94,14 @@ class Run:
         )
 
 
+@lru_cache(2)
 def truths(prior: str, effort: Effort, pixels: int | None = None) -> np.ndarray:
     """The test bodies, which are the same at every resolution."""
     return Draws(named_sampler(prior, pixels or 2 * effort.pixels), effort.tests, 0, "test")[:]
 
 
 def solved(images: np.ndarray, effort: Effort) -> np.ndarray:
+    """NtD matrices, from a finer solver than that of training."""
     return disk_solver(effort.cells, MODES)(images).astype(np.float32)
 
 
@@ -122,13 +126,15 @@ def imaged(model: Model, ntd: np.ndarray, pixels: int) -> np.ndarray:
 
 
 def scores_of(prior: str, images: np.ndarray, truth: np.ndarray) -> dict[str, np.ndarray]:
+    """Those that the paper gives for this prior, of each image."""
     scores = {"relative_l1": relative_l1(images, truth)}
     if prior == "shape":
         scores |= {"l0": metrics.l0(images, truth), "dice": metrics.dice(images, truth)}
     return scores
 
 
-def entries(scores: dict[str, np.ndarray], which: int | slice) -> Row:
+def score_columns(scores: dict[str, np.ndarray], which: int | slice) -> Row:
+    """Of one image, or the mean of some. A score that the prior lacks is blank."""
     names = "relative_l1", "l0", "dice"
     return {name: float(np.mean(scores[name][which])) if name in scores else "" for name in names}
 
@@ -203,7 +209,7 @@ class Lab:
     def _path(self, run: Run, suffix: str) -> Path:
         settings = fingerprint((run.effort, self.size.levels), [])
         words = self.architecture, run.prior, f"{run.noise:g}", run.count, run.seed, settings
-        return self.folder / ("-".join(map(str, words)) + suffix)
+        return self.folder / ("-".join(map(str, words)) + "-longer" * run.longer + suffix)
 
     def _train(self, run: Run) -> Model:
         effort = run.effort
@@ -218,7 +224,8 @@ class Lab:
             return fit_fno(bodies, run.fno_recipe(), budget)
         width, depth, rings = effort.polar
         if not effort.steps:
-            budget.steps = int(np.clip(effort.steps_on(run.count), *_POLAR_STEPS))
+            usual = int(np.clip(effort.steps_on(run.count), *_POLAR_STEPS))
+            budget.steps = usual * (1 + run.longer)
         sizes = Polar(width=width, depth=depth, modes=16, batch=effort.batch)
         polar = replace(suited_recipe(sizes, None, budget), rings=rings)
         return fit_polar(bodies[: run.count], polar, budget, noise=run.noise, uncertainty=False)
@@ -233,7 +240,7 @@ class Lab:
         return read_model(path)
 
     def _tested(self, run: Run) -> list[float]:
-        model, truth = self.given or self._train(run), _truths(run.prior, run.effort)
+        model, truth = self.given or self._train(run), truths(run.prior, run.effort)
         data = (noisy(clean_data(run.prior, run.effort), level) for level in self.size.levels)
         return [relative_l1(imaged(model, ntd, len(truth[0])), truth).mean() for ntd in data]
 
@@ -246,6 +253,3 @@ class Lab:
                 scratch.write_text(json.dumps(self._tested(run)))
             self._path(run, ".checkpoint").unlink(missing_ok=True)
         return dict(zip(self.size.levels, json.loads(path.read_text()), strict=True))
-
-
-_truths = lru_cache(1)(truths)

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from calderon.studies.lab import Lab, Run
 from calderon.studies.laws import fit_law
 from calderon.studies.plotting import ERROR, panel_grid, panel_row
-from calderon.studies.sweeps import band, excess, sweep, tested
+from calderon.studies.sweeps import band, convergence, excess, sweep, tested, titled
 from calderon.studies.tables import Row, Tables, columns, groups
 
 _LAWS = "logarithmic", "Hölder"
@@ -28,15 +28,16 @@ def _of_given_model(lab: Lab) -> Tables:
 def run(lab: Lab) -> Tables:
     if lab.given is not None:
         return _of_given_model(lab)
-    errors, means = sweep(lab)
+    found = sweep(lab)
     fits: list[Row] = [
         {"prior": prior, "test_noise": test, "count": count}
         | asdict(fit_law(law, np.array(lab.size.levels), column))
-        for (prior, test), table in means.items()
+        | convergence(found.gains[prior].max())
+        for (prior, test), table in found.means.items()
         for count, column in zip(lab.size.sweeps.counts, table.T, strict=True)
         for law in _LAWS
     ]
-    return {"errors": errors, "fits": fits}
+    return {"errors": found.errors, "fits": fits}
 
 
 def plot(tables: Tables) -> Figure:
@@ -49,7 +50,7 @@ def plot(tables: Tables) -> Figure:
             axes.set(title=prior, xlabel="test δ", ylabel=ERROR)
         return figure
     fits = dict(groups(tables["fits"], "prior", "test_noise", "count", "law"))
-    figure, panels = panel_grid("Robustness to noise", len(priors), 5, 3.9)
+    figure, panels = panel_grid(titled("Robustness to noise", tables["fits"]), len(priors), 5, 3.9)
     for ((prior,), rows), row in zip(priors.items(), panels, strict=True):
         for index, ((count,), runs) in enumerate(groups(rows, "count")):
             for axes, clean in zip(row, (False, True), strict=False):

@@ -7,7 +7,7 @@ import numpy as np
 
 from calderon.geometry.grids import PIXELS
 from calderon.priors.phantoms import heart_and_lungs
-from calderon.studies.lab import Lab, entries, imaged, noisy, scores_of, solved
+from calderon.studies.lab import Lab, imaged, noisy, score_columns, scores_of, solved
 from calderon.studies.plotting import gallery
 from calderon.studies.tables import Row
 
@@ -38,7 +38,7 @@ def run(lab: Lab) -> dict[str, Any]:
         image = imaged(lab.model(trial), noisy(solved(truth, trial.effort), level), PIXELS)
         rows.append(
             {"prior": trial.prior, "training_noise": lab.noise_of(trial), "test_noise": level}
-            | entries(scores_of(trial.prior, image, truth), 0)
+            | score_columns(scores_of(trial.prior, image, truth), 0)
             | {
                 "heart": float(image[0, organs > 1].mean()),
                 "lungs": float(image[0, organs < 1].mean()),

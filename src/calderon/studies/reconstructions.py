@@ -1,48 +1,53 @@
 """The worst, median, best and a random test body: figures 3, 5, 7, 13, 14a, 15 and table 2."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from calderon.geometry.fourier import kernel_from_ntd
 from calderon.geometry.grids import in_disk
-from calderon.studies.lab import (
-    SETTINGS,
-    Lab,
-    clean_data,
-    entries,
-    imaged,
-    noisy,
-    scores_of,
-    truths,
-)
+from calderon.studies.lab import Lab, clean_data, imaged, noisy, score_columns, scores_of, truths
 from calderon.studies.plotting import draw
 from calderon.studies.tables import Row
 
 
+class Setting(NamedTuple):
+    """Levels of noise, and the paper's mean relative L1 errors at them and on clean tests."""
+
+    training_noise: float
+    test_noise: float
+    error: float
+    clean_error: float | str = ""
+
+
+SETTINGS = {
+    "shape": (Setting(0.03, 0.02, 0.264), Setting(0.3, 0.2, 0.357, 0.348)),
+    "three-phase": (Setting(0.03, 0.01, 0.252), Setting(0.3, 0.2, 0.300)),
+    "lognormal": (Setting(0.03, 0.01, 0.014), Setting(0.1, 0.06, 0.023)),
+}
+
+
 def run(lab: Lab) -> dict[str, Any]:
     effort = lab.size.pictures
-    cases = {lab.pictured(p, train): rest for p in lab.priors for train, *rest in SETTINGS[p]}
+    cases = {lab.pictured(p, each.training_noise): each for p in lab.priors for each in SETTINGS[p]}
     means: list[Row] = []
     samples: list[Row] = []
     sheets = {}
     for trial in lab.each(list(cases)):
-        (level, paper), truth = cases[trial], truths(trial.prior, effort)
-        clean, model = clean_data(trial.prior, effort), lab.model(trial)
+        paper, truth = cases[trial], truths(trial.prior, effort)
+        clean, model, level = clean_data(trial.prior, effort), lab.model(trial), paper.test_noise
         images = imaged(model, data := noisy(clean, level), len(truth[0]))
         scores = scores_of(trial.prior, images, truth)
+        without = scores_of(trial.prior, imaged(model, clean, len(truth[0])), truth)
         case: Row = {
             "prior": trial.prior,
             "training_noise": lab.noise_of(trial),
             "test_noise": level,
         }
-        without = scores_of(trial.prior, imaged(model, clean, len(truth[0])), truth)
-        means.append(case | entries(scores, slice(None)) | {"paper_relative_l1": paper})
-        means.append(case | {"test_noise": 0.0} | entries(without, slice(None)))
-        means[-1]["paper_relative_l1"] = (
-            0.348 if (trial.prior, trial.noise) == ("shape", 0.3) else ""
-        )
+        for noise, found, error in (level, scores, paper.error), (0.0, without, paper.clean_error):
+            row = case | {"test_noise": noise} | score_columns(found, slice(None))
+            means.append(row | {"paper_relative_l1": error})
         order = np.argsort(-scores["dice"] if trial.prior == "shape" else scores["relative_l1"])
         shown = {
             "worst": order[-1],
@@ -50,7 +55,9 @@ def run(lab: Lab) -> dict[str, Any]:
             "best": order[0],
             "random": 0,
         }
-        samples += [case | {"sample": name} | entries(scores, at) for name, at in shown.items()]
+        samples += [
+            case | {"sample": name} | score_columns(scores, at) for name, at in shown.items()
+        ]
         kernels = kernel_from_ntd(data, 96)
         kernels = (kernels - kernels.mean(0)) / kernels.std(0)
         title = f"{trial.prior}, {lab.caption(trial, level)}"

@@ -3,8 +3,9 @@
 from matplotlib.figure import Figure
 
 from calderon.learning import metrics
-from calderon.studies.lab import SETTINGS, Lab, clean_data, imaged, noisy, truths
+from calderon.studies.lab import Lab, clean_data, imaged, noisy, truths
 from calderon.studies.plotting import ERROR, panel_row, tick
+from calderon.studies.reconstructions import SETTINGS
 from calderon.studies.tables import Row, Tables, columns, groups
 
 
@@ -12,10 +13,8 @@ def run(lab: Lab) -> Tables:
     effort = lab.size.pictures
     rows: list[Row] = []
     for trial in lab.each([lab.pictured(prior, 0.03) for prior in lab.priors]):
-        model, data = (
-            lab.model(trial),
-            noisy(clean_data(trial.prior, effort), SETTINGS[trial.prior][0][1]),
-        )
+        model, level = lab.model(trial), SETTINGS[trial.prior][0].test_noise
+        data = noisy(clean_data(trial.prior, effort), level)
         for pixels in (effort.pixels * factor // 2 for factor in (1, 2, 4, 8)):
             truth = truths(trial.prior, effort, pixels)
             error = float(metrics.relative_l1(imaged(model, data, pixels), truth).mean())

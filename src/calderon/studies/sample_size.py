@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from calderon.studies.lab import Lab
 from calderon.studies.laws import fit_law
 from calderon.studies.plotting import ERROR, panel_grid, tick
-from calderon.studies.sweeps import band, excess, sweep, tested
+from calderon.studies.sweeps import band, convergence, excess, sweep, tested, titled
 from calderon.studies.tables import Row, Tables, columns, groups
 
 PAPER_RATES = {
@@ -24,22 +24,23 @@ PAPER_RATES = {
 def run(lab: Lab) -> Tables:
     if lab.given is not None:
         lab = lab.retraining()
-    errors, means = sweep(lab)
+    found = sweep(lab)
     rates: list[Row] = [
         {"prior": prior, "test_noise": test, "training_noise": level}
         | asdict(fit_law("power", np.array(lab.size.sweeps.counts), row))
         | {"paper_exponent": PAPER_RATES.get((prior, test), {}).get(level, "")}
-        for (prior, test), table in means.items()
-        for level, row in zip(lab.size.levels, table, strict=True)
+        | convergence(gain)
+        for (prior, test), table in found.means.items()
+        for level, row, gain in zip(lab.size.levels, table, found.gains[prior], strict=True)
     ]
-    return {"errors": errors, "rates": rates}
+    return {"errors": found.errors, "rates": rates}
 
 
 def plot(tables: Tables) -> Figure:
     """For each prior: errors and their excess, for noisy and for clean tests."""
     priors = dict(groups(tables["errors"], "prior"))
     fits = dict(groups(tables["rates"], "prior", "test_noise", "training_noise"))
-    figure, panels = panel_grid("Sample complexity", len(priors), 4, 3.9)
+    figure, panels = panel_grid(titled("Sample complexity", tables["rates"]), len(priors), 4, 3.9)
     for ((prior,), rows), row in zip(priors.items(), panels, strict=True):
         for (left, right), test in zip(row.reshape(2, 2), ("as training", "none"), strict=True):
             chosen = tested(rows, clean=test == "none")
