@@ -1,12 +1,12 @@
 """The error bars, on bodies of another seed and a finer solver than any model has seen.
 
-Name the parts to run: intervals, alarms, rings, real, refined, speed, sampler, flow.
+Name the parts to run: intervals, alarms, rings, real, refined, speed, sampler, draws, identity.
 """
 
 import sys
 from copy import deepcopy
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 from measure import DATA, best_seconds, report
@@ -18,10 +18,11 @@ from calderon.forward.noise import add_noise
 from calderon.geometry.grids import in_disk, pixel_points, pixel_radii
 from calderon.learning.metrics import relative_l1
 from calderon.runtime.progress import silent
-from calderon.studies.ranks import ranked
+from calderon.studies.ranks import QUANTITIES, ranked
 
 PRIORS, LEVELS = ("shape", "three-phase", "lognormal"), (0.01, 0.03, 0.2)
 COUNT, PIXELS = 200, 86  # Every third of 256 pixels.
+RANK_SEED = 2032  # No model was chosen or tuned on it. Take another after doing so.
 DISK = in_disk((PIXELS, PIXELS))
 
 
@@ -178,21 +179,48 @@ def sampler():
         report("  relative gap of the standard deviation", spreads, at_most=0.2)
 
 
-def flow():
-    """The rank tests of unchecked draws, with the flow and with the identity in its place."""
-    tests = {"the flow": [], "the identity": []}
-    for prior in PRIORS:
-        plain = deepcopy(calderon.load_model(prior).uncertainty)
+def spot(images):
+    """The mean over a small disc, which is none of the totals that draws are steered to."""
+    return images[..., np.abs(pixel_points(PIXELS) - 0.3) < 0.25].mean(-1, float)
+
+
+def rank_tests(name, model_of, aims):
+    """On 1,000 bodies of each prior, so that a coverage has a standard error of 0.01."""
+    options = {"seed": RANK_SEED, "check": False, "quantities": QUANTITIES | {"spot": spot}}
+    rows = [r for p in PRIORS for r in ranked(p, model_of(p), 1000, silent, **options)["tests"]]
+    for row in rows:
+        print("{prior} {noise} {quantity}: coverage {coverage:.3f}, p {p_value:.2g}".format(**row))
+    for what, names, aim in ("totals", QUANTITIES, aims), ("spots", ["spot"], False):
+        tests = [row for row in rows if row["quantity"] in names]
+        rejected = sum(test["p_value"] < 0.01 for test in tests)
+        report(f"{name}: of {len(tests)} {what}, rejected", rejected, at_most=1 if aim else None)
+        least, most = np.quantile([test["coverage"] for test in tests], [0, 1])
+        report("  least coverage", least, at_least=0.86 if aim else None)
+        report("  greatest coverage", most, at_most=0.94 if aim else None)
+
+
+def draws():
+    rank_tests("Both flows", calderon.load_model, aims=True)
+    for prior in PRIORS:  # The check changes no draw, and costs more than they do.
+        for row in ranked(prior, prior, COUNT, silent, seed=RANK_SEED)["tests"][::2]:
+            what = f"{prior} at {row['noise']:.0%}: median misfit"
+            report(what, row["median_misfit"], at_most=1.5)
+
+
+def without_flows(prior, field):
+    """The prior's model with the identity for its flow of totals, and perhaps for its field's."""
+    plain = deepcopy(calderon.load_model(prior).uncertainty)
+    plain.totals = None
+    if field:
         plain.flow.coefficients = lambda reference, summary: reference
         for weight in plain.flow.operator.layers[1].parameters():
             weight.detach().zero_()  # Gains of 1, by which the fields are normalised.
-        models = prior, replace(calderon.load_model(prior), uncertainty=plain)
-        for rows, model in zip(tests.values(), models, strict=True):
-            rows += ranked(prior, model, COUNT, silent, check=False)["tests"]
-    for name, rows in tests.items():
-        report(f"{name}: of 18 tests, rejecting at 1%", sum(r["p_value"] < 0.01 for r in rows))
-        for end in min, max:
-            report(f"  coverage, {end.__name__}", end(row["coverage"] for row in rows))
+    return replace(calderon.load_model(prior), uncertainty=plain)
+
+
+def identity():
+    rank_tests("The field flow alone", partial(without_flows, field=False), aims=False)
+    rank_tests("The identity", partial(without_flows, field=True), aims=False)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def test_a_truncated_model_is_refused(tmp_path, length):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (lambda d: d.update(format_version=2), "newer calderon"),
+        (lambda d: d.update(format_version=3), "newer calderon"),
         (lambda d: d["shape"].update(hidden_channels=10**6), "not a whole"),
         (lambda d: d["shape"].update(depth=10**9), "not a whole"),
         (lambda d: d["decoder_settings"]["grid"].update(rings=10**6), "not a whole"),

@@ -81,20 +81,17 @@ def test_draws_give_honest_intervals_of_a_mean(prior, model, instrument):
     assert 0.6 < np.sqrt(np.mean(scores**2)) < 1.7
 
 
-def test_draws_that_do_not_explain_the_data_are_drawn_again():
+def test_each_draw_is_checked_against_the_data_and_the_check_changes_none():
     test = calderon.simulate("three-phase", 4, seed=22, noise=0.01)
     options = {"model": "three-phase", "pixels": 192, "samples": 8}
     checked, plain = (calderon.reconstruct(test, check=c, **options) for c in (True, False))
     encoder = NtdEncoder(calderon.load_model("three-phase").basis, 32)
     frames = encoder(test.data.ntd[:]).take(np.arange(4).repeat(8))
 
-    def misfits(image):
-        bodies = (image.samples / image.samples[..., :1, :1]).reshape(32, 192, 192)
-        return frames.misfit(disk_solver(128, 32)(bodies) - unit_ntd(32)).reshape(4, 8)
-
-    np.testing.assert_allclose(checked.sample_misfit, misfits(checked), rtol=0.15)
-    kept = np.isclose(checked.samples, plain.samples, rtol=1e-3).mean((2, 3)) > 0.999
-    assert 0.3 < kept.mean() < 1 and (misfits(checked) < misfits(plain))[~kept].all()
+    bodies = (checked.samples / checked.samples[..., :1, :1]).reshape(32, 192, 192)
+    misfits = frames.misfit(disk_solver(128, 32)(bodies) - unit_ntd(32)).reshape(4, 8)
+    np.testing.assert_allclose(checked.sample_misfit, misfits, rtol=0.15)
+    np.testing.assert_array_equal(checked.samples, plain.samples)
     assert np.isnan(plain.sample_misfit).all()
 
 

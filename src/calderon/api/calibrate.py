@@ -37,7 +37,7 @@ def calibrate(
             catches frames that are more like another's.
         draws_only: Fit the draws further, and leave the laws of single pixels and the alarm.
         count: Bodies of each prior; 3,000 by default.
-        steps: 600 by default, which take about a minute on one core.
+        steps: For the pixels, and again for the draws. The default, 600, takes two minutes.
         seed: The random seed of the bodies, the first weights and the noise.
         output: The safetensors file to write; it may be the model's own.
         progress: Called now and then with the name of a stage and the fraction that is done.

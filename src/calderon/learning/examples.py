@@ -4,8 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from calderon.geometry.instrument import Instrument
+from calderon.inverse.learned.model_selection import Prediction
 from calderon.inverse.learned.polar import PolarModel
 from calderon.inverse.linear.wiener import Encoding
 from calderon.learning.ntd_examples import NtdExamples
@@ -45,3 +48,14 @@ def joined(parts: Parts) -> tuple[Encoding, np.ndarray]:
     names = encodings[0].arrays().keys() - {"signal"}
     arrays = {name: np.concatenate([getattr(part, name) for part in encodings]) for name in names}
     return Encoding(signal=np.empty(0), encoder=None, **arrays), np.concatenate(logs)
+
+
+def answered(model: PolarModel, examples: Examples, step: int) -> tuple[Tensor, Encoding, Tensor]:
+    """The frozen network's output for one batch, its encoding, and log γ with a channel axis."""
+    parts = examples(step)
+    if model.rings and model.rings.body:  # Its predictions correct their backgrounds.
+        parts = [(Prediction.of(model, part).encoding, logs) for part, logs in parts]
+    encoding, truth = joined(parts)
+    with torch.no_grad():
+        output = model.apply(encoding.spectrum, encoding.context)
+    return output, encoding, output.new_tensor(truth[:, None])

@@ -42,23 +42,25 @@ def recalibrated(
         raise InputError("The priors to tell apart leave out the model's own. Name it there too.")
     count = setting("a count of", count, _BODIES, 1, _MOST_BODIES)
     schedule = Schedule(steps=setting("steps", steps, _STEPS, 1, 10**7), seconds=0)
-    cells = 128 if isinstance(model.decoder, RegionDecoder) and not model.rings else 96
+    grid = model.decoder.grid
+    # Regions get a finer solver than in training, whose bias would show in their draws' areas.
+    cells = 192 if isinstance(model.decoder, RegionDecoder) and not model.rings else 96
 
     def solved(source: object) -> PolarBodies:
         some = replace(bodies, source=source, most=count)
-        return PolarBodies.of(some, *some.on_disk(count), model.decoder.grid, cells)
+        return PolarBodies.of(some, *some.on_disk(count), grid, cells)
 
     usual = solved(bodies.source)
-    if draws_only:
-        return with_refitted_draws(
-            model, usual, bodies.instrument, schedule, seed=bodies.seed, progress=bodies.progress
+    if not draws_only:
+        model = with_error_bars(
+            model,
+            usual,
+            bodies.instrument,
+            schedule,
+            seed=bodies.seed,
+            among=[usual if name == own else solved(name) for name in names],
+            progress=bodies.progress,
         )
-    return with_error_bars(
-        model,
-        usual,
-        bodies.instrument,
-        schedule,
-        seed=bodies.seed,
-        among=[usual if name == own else solved(name) for name in names],
-        progress=bodies.progress,
+    return with_refitted_draws(
+        model, usual, bodies.instrument, schedule, seed=bodies.seed, progress=bodies.progress
     )

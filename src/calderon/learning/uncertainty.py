@@ -14,16 +14,17 @@ from calderon.data.labels import label_threshold
 from calderon.geometry.grids import PolarGrid
 from calderon.geometry.instrument import Instrument
 from calderon.inverse.learned.decoder import Decoder, RegionDecoder
-from calderon.inverse.learned.flow import SPACE, gain_profiles
-from calderon.inverse.learned.marginals import LEVEL, NORMAL_QUANTILE, Marginals
-from calderon.inverse.learned.model_selection import Prediction
+from calderon.inverse.learned.flow import SPACE, FieldFlow, gain_profiles
+from calderon.inverse.learned.marginals import LEVEL, NORMAL_QUANTILE, Marginals, log_contrasts
+from calderon.inverse.learned.moments import Moments
 from calderon.inverse.learned.polar import PolarModel
 from calderon.inverse.learned.uncertainty import Uncertainty
 from calderon.inverse.learned.weights import seeded
-from calderon.learning.examples import Examples, examples_for, joined
+from calderon.learning.examples import Examples, answered, examples_for
 from calderon.learning.loop import Schedule, fit
 from calderon.learning.novelty import fit_novelty, observe
 from calderon.learning.polar_bodies import PolarBodies
+from calderon.learning.totals import fitted_totals
 from calderon.runtime.chance import generator
 from calderon.runtime.progress import Progress
 
@@ -32,7 +33,8 @@ RATE = 0.015
 _DRAWS = 3
 _EDGE = 0.12  # Of a latent field's unit, over which a draw's region sets in: it gives a gradient.
 _ROUGHNESS = 0.7
-_WHOLE = 3.0  # The weight of `whole_score`, at which it varies about as much as `draw_score`.
+_POLYNOMIALS = 28  # Up to degree 6, for smooth bodies. Regions' are too far from linear.
+_FREEDOM = 20  # Degrees of the Student law that keeps a stray frame from pulling a whole batch.
 
 
 def _quantile_score(error: Tensor, spread: Tensor) -> Tensor:
@@ -93,9 +95,8 @@ def _bodies(decoder: Decoder, found: Marginals, latent: Tensor) -> Tensor:
     soft = (fields[:, :, :2] / _EDGE).sigmoid()
     inside, conductive = (soft + (soft.round() - soft).detach()).split(1, 2)
     regions = inside * torch.cat([1 - conductive, conductive], 2)
-    least, greatest = fields.new_tensor(decoder.log_bounds.T)[..., None, None]
-    sizes = (fields[:, :, 2:] + (least + greatest) / 2).clamp(least, greatest).exp()
-    return torch.cat([(regions * sizes).diff(dim=2), regions], 2)
+    logs = (regions * log_contrasts(decoder, fields[:, :, 2:])).sum(2, keepdim=True)
+    return torch.cat([logs, regions], 2)
 
 
 def _known(decoder: Decoder, found: Marginals, logs: Tensor) -> Tensor:
@@ -126,31 +127,29 @@ def draw_score(decoder: Decoder, found: Marginals, latent: Tensor, logs: Tensor)
     return (scores / (widths + 0.1 * widths.mean(0) + 1e-4)).sum(1).mean() / 4
 
 
-def whole_score(
-    decoder: Decoder, found: Marginals, latent: Tensor, logs: Tensor, offsets: Tensor
+def moment_score(
+    decoder: Decoder, flow: FieldFlow, given: Marginals, logs: Tensor, rng: np.random.Generator
 ) -> Tensor:
-    """The same score of the body's mean conductivity, and of the area of each kind of region.
+    """Minus the log likelihood of the true moments under the field flow, in nats for each."""
+    moments = Moments(decoder, 1 if isinstance(decoder, RegionDecoder) else _POLYNOMIALS)
+    gaussian = moments.gaussian(flow, given)
+    whitened = gaussian.whitened(moments(logs[:, 0]), rng)
+    student = (_FREEDOM + 1) / 2 * (whitened.square() / _FREEDOM).log1p()
+    return (gaussian.factor.diagonal(0, 1, 2).log() + student).mean()
 
-    Among the parts of `draw_score` the whole counts for little, though users ask most about it.
 
-    Args:
-        offsets: The error of each draw's log background.
+def variance_penalty(flow: FieldFlow, given: Marginals, rng: np.random.Generator) -> Tensor:
+    """How far the latent fields are from a variance of 1, at a random point of each frame.
+
+    At any other variance, draws would not follow the laws of their points.
     """
-    areas = logs.new_tensor(decoder.grid.areas)
-
-    def totals(bodies: Tensor) -> Tensor:
-        values, regions = bodies[:, :, :1] + found.centre[:, None], bodies[:, :, 1:]
-        if not isinstance(decoder, RegionDecoder):  # Where it is well below and above the rim.
-            regions = (4 * (torch.cat([-values, values], 2) / decoder.scale - 1)).sigmoid()
-        return torch.cat([values.exp(), regions], 2).sum(3) @ areas
-
-    drawn = totals(_bodies(decoder, found, latent))
-    errors = drawn - totals(_known(decoder, found, logs))
-    errors[..., 0] += offsets * (drawn[..., 0] + torch.pi * (1 - decoder.grid.radius**2))
-    scores = (errors.abs() - (errors - errors.roll(1, 1)).abs() / 2).mean(1)
-    signs = torch.tensor([-1, 1]).to(logs).view(1, 2, 1, 1, 1)
-    widths = totals(_bodies(decoder, found, signs)).diff(dim=1)[:, 0].abs()
-    return (scores / (widths + 0.1 * widths.mean(0) + 1e-4)).mean()
+    frames, _, angles, rings = given.centre.shape
+    count = 4 if flow.channels > 1 else 1
+    points = given.centre.new_zeros(frames, count, count, angles * rings)
+    chosen = torch.as_tensor(rng.integers(angles * rings, size=frames))
+    points[torch.arange(frames), :, :, chosen] = torch.eye(count).to(points)
+    gradients = flow.pulled_back(points.unflatten(3, (angles, rings)), given)
+    return gradients.square().sum((2, 3)).log().square().sum(1).mean()
 
 
 def _fit(
@@ -164,33 +163,30 @@ def _fit(
     """Fit the weights of `uncertainty` that are not frozen; the steps taken."""
     decoder = model.decoder
     uncertainty.to(model.network.synthesis.device)
-    # Draws of regions cost the most, so while the points' laws are fitted half the frames get any.
-    stride = 2 if decoder.channels > 1 and uncertainty.calibrator.offsets.requires_grad else 1
+    # Moments cost the most, so while the points' laws are fitted few frames get them.
+    points = uncertainty.calibrator.offsets.requires_grad
+    stride = 5 if points else 1
 
     def loss(step: int) -> Tensor:
-        parts = examples(step)
-        if model.rings and model.rings.body:  # Its predictions correct their backgrounds.
-            parts = [(Prediction.of(model, part).encoding, logs) for part, logs in parts]
-        encoding, truth = joined(parts)
-        with torch.no_grad():
-            output = model.apply(encoding.spectrum, encoding.context)
-        logs = output.new_tensor(truth[:, None])
+        output, encoding, logs = answered(model, examples, step)
         offset = output.new_tensor(encoding.background).log()
         found = uncertainty.calibrator(output, encoding)
-        some = slice(step % stride, None, stride)
-        part = found.take(some)
-        shape = len(part.summary), _DRAWS, uncertainty.flow.channels, SPACE.size + 1
-        noise = logs.new_tensor(generator(seed, "latents", step).standard_normal(shape, np.float32))
         # The laws of single points are left to their own score, which is far less noisy.
-        fixed = Marginals(**{name: array.detach() for name, array in vars(part).items()})
-        latent = uncertainty.flow(noise[..., 1:], part)
-        offsets = offset[some, None] + fixed.background[:, None] * noise[:, :, 0, 0]
-        joint = draw_score(decoder, fixed, latent, logs[some])
-        whole = whole_score(decoder, fixed, latent, logs[some], offsets)
-        return marginal_score(decoder, found, logs, offset) + joint + _WHOLE * whole
+        fixed = Marginals(**{name: array.detach() for name, array in vars(found).items()})
+        given = replace(fixed, summary=found.summary, blend=found.blend)
+        half, some = slice(step % 2, None, 2), slice(step % stride, None, stride)
+        rng, drawn, scored = generator(seed, "latents", step), given.take(half), given.take(some)
+        shape = len(drawn.summary), _DRAWS, uncertainty.flow.channels, SPACE.size
+        latent = uncertainty.flow(logs.new_tensor(rng.standard_normal(shape, np.float32)), drawn)
+        return (
+            marginal_score(decoder, found, logs, offset)
+            + draw_score(decoder, drawn, latent, logs[half])
+            + moment_score(decoder, uncertainty.flow, scored, logs[some], rng)
+            + variance_penalty(uncertainty.flow, scored.take(slice(BATCH // 2)), rng)
+        )
 
     def told(stage: str, done: float) -> None:
-        progress("calibrating", done)
+        progress("calibrating" if points else "fitting draws", done)
 
     # Under `torchrun` all ranks take the whole of this small batch.
     steps, _ = fit(uncertainty, loss, schedule, checkpoint=None, progress=told)
@@ -207,14 +203,17 @@ def with_refitted_draws(
     seed: int = 0,
     progress: Progress,
 ) -> PolarModel:
-    """The model with its flow fitted further. The laws of its points and its alarm stay."""
+    """The model with its field flow fitted further, and a new flow of totals. The rest stays."""
     assert model.uncertainty
     uncertainty = deepcopy(model.uncertainty).requires_grad_()
+    uncertainty.totals = None
     calibrator = uncertainty.calibrator
     for part in calibrator.layers, calibrator.fields, calibrator.offsets:
         part.requires_grad_(False)
     examples = examples_for(model, bodies, instrument, batch=BATCH, seed=seed + 2)
     steps = _fit(model, uncertainty, examples, replace(schedule, rate=RATE / 2), seed, progress)
+    examples = examples_for(model, bodies, instrument, batch=BATCH, seed=seed + 3)
+    uncertainty.totals = fitted_totals(model, uncertainty, examples, steps, seed, progress)
     record = {"draws": {"bodies": len(bodies.logs), "steps": steps}}
     return replace(model, uncertainty=uncertainty, training=model.training | record)
 

@@ -1,6 +1,7 @@
 """Simulation-based calibration: among honest posterior draws, the truth's rank is uniform."""
 
 from collections import defaultdict
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,19 @@ from calderon.studies.tables import Row, Tables, columns, groups
 
 LEVELS = 0.01, 0.03, 0.2
 DRAWS, BINS = 19, 10
-_STRIDE, _PIXELS = 3, 86  # Every third of 256 pixels.
+_STRIDE, PIXELS = 3, 86  # Every third of 256 pixels.
 _CONDUCTIVE = 1.1
 
 
-def _quantities(images: np.ndarray) -> np.ndarray:
-    """The share of the disk that conducts more than the background, and the mean conductivity."""
-    values = images[..., in_disk(images.shape[-2:])]
-    return np.stack([(values > _CONDUCTIVE).mean(-1), values.mean(-1, float)], -1)
+def _in_disk(images: np.ndarray) -> np.ndarray:
+    return images[..., in_disk(images.shape[-2:])]
+
+
+QUANTITIES: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "area": lambda images: (_in_disk(images) > _CONDUCTIVE).mean(-1),
+    "mean": lambda images: _in_disk(images).mean(-1, float),
+}
+"""Of each image: the share of the disk that is conductive, and the mean conductivity."""
 
 
 def ranks_of(truth: np.ndarray, draws: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -42,23 +48,36 @@ def uniformity(counts: np.ndarray) -> float:
     return float(chdtrc(len(counts) - 1, np.square(counts - counts.mean()).sum() / counts.mean()))
 
 
-def ranked(prior: str, model: Any, count: int, progress: Progress, *, check: bool = True) -> Tables:
+def ranked(
+    prior: str,
+    model: Any,
+    count: int,
+    progress: Progress,
+    *,
+    seed: int = 0,
+    check: bool = True,
+    quantities: Mapping[str, Callable[[np.ndarray], np.ndarray]] = QUANTITIES,
+) -> Tables:
     """The study's tables for one prior."""
-    options: Any = {"model": model, "samples": DRAWS, "pixels": _PIXELS, "check": check}
-    bodies, tables = Draws(named_sampler(prior), count, 0, "ranks"), Tables(ranks=[], tests=[])
+
+    def measured(images: np.ndarray) -> np.ndarray:
+        return np.stack([quantity(images) for quantity in quantities.values()], -1)
+
+    options: Any = {"model": model, "samples": DRAWS, "pixels": PIXELS, "check": check}
+    bodies, tables = Draws(named_sampler(prior), count, seed, "ranks"), Tables(ranks=[], tests=[])
     found, misfits = defaultdict(list), defaultdict(list)
     for part in batches(count, 20):
-        truth, rng = bodies[part], generator(PRIORS.index(prior), "rank noise", part.start)
+        truth, rng = bodies[part], generator(seed, f"rank noise {prior}", part.start)
         clean, known = disk_solver(192, MODES)(truth), truth[:, ::_STRIDE, ::_STRIDE]
         for level in LEVELS:
             image = pipeline.stream(add_noise(clean, level, rng), **options).whole()
             assert image.samples is not None and image.sample_misfit is not None
-            found[level].append(ranks_of(_quantities(known), _quantities(image.samples), rng))
+            found[level].append(ranks_of(measured(known), measured(image.samples), rng))
             misfits[level].append(image.sample_misfit)
         progress(f"Drawing {prior}", part.stop / count)
     for level in LEVELS:
         misfit = float(np.median(np.concatenate(misfits[level])))
-        for name, ranks in zip(("area", "mean"), np.concatenate(found[level]).T, strict=True):
+        for name, ranks in zip(quantities, np.concatenate(found[level]).T, strict=True):
             counts = np.bincount(ranks * BINS // (DRAWS + 1), minlength=BINS)
             row: Row = {"prior": prior, "noise": level, "quantity": name}
             tables["ranks"] += [row | {"bin": n, "count": int(c)} for n, c in enumerate(counts)]

@@ -4,6 +4,7 @@ from functools import lru_cache
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from calderon.geometry.grids import PolarGrid
@@ -12,7 +13,7 @@ from calderon.operators.domains import Disk
 from calderon.operators.finite_rank import FiniteRank, InvertibleOperator
 from calderon.operators.invertible import Chain
 from calderon.operators.networks import Scaling
-from calderon.operators.spaces import Fourier
+from calderon.operators.spaces import Fourier, Space
 
 SPACE = Fourier(401, Disk(), "neumann")
 _COUPLED = {1: 23, 6: 6}  # Lowest functions of each channel; both counts keep cos and sin together.
@@ -21,14 +22,17 @@ _FREQUENCY_KNOTS = np.array([0, 2, 4, 6, 9, 13, 18, 24, 31, 39])
 _RIM_KNOTS = np.array([0, 0.4, 0.85])  # Order over frequency: the higher, the nearer to the rim.
 
 
+def on_polar_grid(space: Space, angles: int, rings: int) -> np.ndarray:
+    """The functions of a space on the disk, shape (size, points)."""
+    radii, turns = np.linspace(0, 1, rings), np.arange(angles) / angles
+    return space.evaluate(np.c_[np.tile(radii, angles), np.repeat(turns, rings)]).T
+
+
 @lru_cache(4)
 @torch.inference_mode(False)
 def _basis(angles: int, rings: int) -> tuple[Tensor, Tensor, Tensor]:
     """The functions (size, points), their mean squares by ring, and the reference's spreads."""
-    points = PolarGrid(angles=angles, rings=rings, radius=1).points
-    radii = np.broadcast_to(np.linspace(0, 1, rings), points.shape)
-    nodes = np.c_[radii.ravel(), np.repeat(np.arange(angles) / angles, rings)]
-    values = torch.tensor(SPACE.evaluate(nodes).T, dtype=torch.float32).contiguous()
+    values = torch.tensor(on_polar_grid(SPACE, angles, rings), dtype=torch.float32).contiguous()
     frequencies = torch.tensor(SPACE.disk_modes(np.ones(1))[0], dtype=torch.float32)
     fine, even = (
         (1 + (frequencies / scale) ** 2) ** -power for scale, power in ((16, 2), (1, 1.3))
@@ -75,23 +79,49 @@ class FieldFlow(nn.Module):
         low = coupling.network(low.flatten(1), summary).view_as(low)
         return scaling.network(torch.cat([low, high], 2).flatten(1), summary).view_as(reference)
 
+    def _gains(self, summary: Tensor) -> tuple[Tensor, Tensor]:
+        """Each frame's gain of each mode, and what brings each ring back to a variance of 1."""
+        _, squares, spread = (x.to(summary) for x in _basis(self.grid.angles, self.grid.rings))
+        blank = summary.new_zeros(len(summary), self.channels * SPACE.size)
+        gains = self.operator.layers[1].network.gains(blank, summary).unflatten(1, (-1, SPACE.size))
+        variances = (gains * spread[: self.channels]).square() @ squares
+        return gains[:, None], variances.rsqrt()[:, None, :, None]
+
     def forward(self, noise: Tensor, given: Marginals) -> Tensor:
         """Standard normal (frames, draws, channels, size) → fields for `Marginals.displaced`."""
-        summary, blend = given.summary, given.blend[:, None]
-        values, squares, spread = (x.to(noise) for x in _basis(self.grid.angles, self.grid.rings))
-        each = summary.repeat_interleave(noise.shape[1], 0)
-        spread = spread[: self.channels]
-        fine, even = self.coefficients(noise.flatten(0, 1) * spread, each).tensor_split([2], 1)
+        values, _, spread = (x.to(noise) for x in _basis(self.grid.angles, self.grid.rings))
+        each = given.summary.repeat_interleave(noise.shape[1], 0)
+        reference = noise.flatten(0, 1) * spread[: self.channels]
+        fine, even = self.coefficients(reference, each).tensor_split([2], 1)
         found = torch.cat(
             [fine.contiguous() @ values, even[..., :_EVEN].contiguous() @ values[:_EVEN]], 1
         )
-        gains = self.operator.layers[1].network.gains(noise[:, 0].flatten(1), summary)
-        variances = (gains.view_as(noise[:, 0]) * spread).square() @ squares
         shape = *noise.shape[:3], self.grid.angles, self.grid.rings
-        latent = found.view(shape) * variances.rsqrt()[:, None, :, None]
+        latent = found.view(shape) * self._gains(given.summary)[1]
         if self.channels == 1:
             return latent
-        # A turn at each point lets a doubtful part appear or vanish as a whole.
         fine, sizes, whole = latent.split(2, 2)
-        cosine = (1 + blend.square()).rsqrt()
-        return torch.cat([torch.addcmul(cosine * fine, cosine * blend, whole), sizes], 2)
+        cosine, sine = _turn(given)
+        return torch.cat([torch.addcmul(cosine * fine, sine, whole), sizes], 2)
+
+    def pulled_back(self, slopes: Tensor, given: Marginals) -> Tensor:
+        """The transpose of the derivative of `forward` at no noise: fields → normal numbers."""
+        values, _, spread = (x.to(slopes) for x in _basis(self.grid.angles, self.grid.rings))
+        if self.channels > 1:
+            (odds, sizes), (cosine, sine) = slopes.split(2, 2), _turn(given)
+            slopes = torch.cat([cosine * odds, sizes, sine * odds], 2)
+        gains, scales = self._gains(given.summary)
+        fine, even = (slopes * scales).flatten(3).tensor_split([2], 2)
+        even = F.pad(even.contiguous() @ values[:_EVEN].T, (0, SPACE.size - _EVEN))
+        coupling = self.operator.layers[0]
+        found = gains * torch.cat([fine.contiguous() @ values.T, even], 2)
+        low, high = found.tensor_split([coupling.space.size], 3)
+        jacobian = coupling.network.jacobian(torch.zeros_like(low[:, 0]).flatten(1), given.summary)
+        low = (low.flatten(2) @ jacobian).view_as(low)
+        return torch.cat([low, high], 3) * spread[: self.channels]
+
+
+def _turn(given: Marginals) -> tuple[Tensor, Tensor]:
+    """The cosine and sine of a turn at each point, by which a doubtful part moves as a whole."""
+    cosine = (1 + given.blend[:, None].square()).rsqrt()
+    return cosine, cosine * given.blend[:, None]

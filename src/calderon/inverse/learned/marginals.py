@@ -1,6 +1,7 @@
 """The law of each point's conductivity given the data, and a small network that finds it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -49,8 +50,13 @@ class Marginals:
     def total_spread(self) -> Tensor:
         return (self.spread.square() + self.background.square()[:, None, None, None]).sqrt()
 
+    @cached_property
+    def probits(self) -> Tensor:
+        """The `odds`, as the normal quantiles of their chances."""
+        return -self.odds.sign() * torch.special.ndtri(F.sigmoid(-self.odds.abs().clamp(max=25)))
+
     def take(self, frames: slice) -> "Marginals":
-        return Marginals(**{name: array[frames] for name, array in vars(self).items()})
+        return Marginals(**{each.name: getattr(self, each.name)[frames] for each in fields(self)})
 
     def chances(self) -> Tensor:
         """Of being resistive and conductive."""
@@ -64,9 +70,24 @@ class Marginals:
         """
         if not self.odds.shape[1]:
             return self.centre[:, None] + self.spread[:, None] * latent
-        probits = -self.odds.sign() * torch.special.ndtri(F.sigmoid(-self.odds.abs().clamp(max=25)))
-        scales = torch.cat([torch.ones_like(probits), self.size_spreads], 1)
-        return torch.cat([probits, self.sizes], 1)[:, None] + scales[:, None] * latent
+        scales = torch.cat([torch.ones_like(self.odds), self.size_spreads], 1)
+        middles = torch.cat([self.probits, self.sizes], 1)
+        return torch.addcmul(middles[:, None], scales[:, None], latent)
+
+
+def log_contrasts(decoder: RegionDecoder, sizes: Tensor) -> Tensor:
+    """log γ in a resistive and in a conductive region, from sizes (…, 2, angles, rings)."""
+    least, greatest = sizes.new_tensor(decoder.log_bounds.T)[..., None, None]
+    signs = sizes.new_tensor([-1, 1])[:, None, None]
+    return signs * (sizes + (least + greatest) / 2).clamp(least, greatest).exp()
+
+
+def drawn_logs(decoder: Decoder, displaced: Tensor) -> Tensor:
+    """log γ (frames, draws, angles, rings) of what `Marginals.displaced` gives."""
+    if not isinstance(decoder, RegionDecoder):
+        return displaced[:, :, 0]
+    low, high = log_contrasts(decoder, displaced[:, :, 2:]).unbind(2)
+    return torch.where(displaced[:, :, 1] > 0, high, low) * (displaced[:, :, 0] > 0)
 
 
 def hats(points: np.ndarray, knots: np.ndarray, period: float | None = None) -> Tensor:

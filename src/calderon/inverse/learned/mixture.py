@@ -1,19 +1,19 @@
 """Images and error bars of a batch whose frames are shared among models or encoders."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from zlib import crc32
 
 import numpy as np
 import torch
 
+from calderon.inverse.learned.draws import Sampler
 from calderon.inverse.learned.model_selection import Prediction, changes_of
 from calderon.inverse.learned.uncertainty import Uncertainty
 from calderon.runtime.chance import generator
-from calderon.runtime.threads import one_thread_each
+from calderon.runtime.threads import batches, one_thread_each
 
-_SLACK, _REDRAWS = 1.5, 3
-"""A draw whose misfit is so many times its image's, and 1, is drawn again up to so many times."""
+_BATCH = 32  # Draws at a time.
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,31 +77,19 @@ def probabilities(parts: Sequence[Part], image: np.ndarray) -> np.ndarray:
     return total
 
 
-def _misfits(part: Part, at: int, normals: np.ndarray, cells: int) -> np.ndarray:
-    """Of the draws that these numbers make of a frame, by simulating each."""
-    marginals, misfits = part.prediction.marginals.take(slice(at, at + 1)), np.empty(len(normals))
-    for some, bodies in part.uncertainty.draws(marginals, normals, 2 * cells):
-        encoding = part.prediction.encoding.take(np.full(len(bodies), at))
-        misfits[some] = encoding.misfit(changes_of(bodies / bodies[:, :1, :1], cells))
-    return misfits
-
-
-def _checked_noise(
-    part: Part, at: int, count: int, stream: tuple[int, str, int], cells: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """The numbers of a frame's draws, and their misfits: rejection sampling from the flow."""
-    seed, purpose, key = stream
-    normals = part.uncertainty.noise(generator(seed, purpose, key), count)
-    if np.isnan(part.misfits[at]):
-        return normals, np.full(count, np.nan)
-    misfits, limit = _misfits(part, at, normals, cells), _SLACK * max(1, part.misfits[at])
-    for attempt in range(_REDRAWS):
-        if not len(failed := np.flatnonzero(misfits > limit)):
-            break
-        others = part.uncertainty.noise(generator(seed, f"{purpose} {attempt}", key), count)[failed]
-        better = (found := _misfits(part, at, others, cells)) < misfits[failed]
-        normals[failed[better]], misfits[failed[better]] = others[better], found[better]
-    return normals, misfits
+def _frame_draws(
+    part: Part, at: int, count: int, rng: np.random.Generator, pixels: int, cells: int
+) -> Iterator[tuple[slice, np.ndarray, np.ndarray | float]]:
+    """A frame's draws a few at a time, with their misfits if its image is checked."""
+    paint = part.uncertainty.painted
+    sampler = Sampler(part.uncertainty, part.prediction.marginals.take(slice(at, at + 1)))
+    for some in batches(count, _BATCH):
+        fields, backgrounds = sampler(rng, some.stop - some.start)
+        misfits: np.ndarray | float = np.nan
+        if not np.isnan(part.misfits[at]):
+            changes = changes_of(paint(fields, np.ones(len(fields)), 2 * cells), cells)
+            misfits = part.prediction.encoding.take(np.full(len(fields), at)).misfit(changes)
+        yield some, paint(fields, backgrounds * part.background[at], pixels), misfits
 
 
 @torch.inference_mode()
@@ -121,11 +109,9 @@ def draws(
             for at in np.flatnonzero(part.frames == frame).tolist():
                 own = np.flatnonzero((passed <= picks) & (picks < passed + part.chances[at] + 1e-9))
                 passed += part.chances[at]
-                stream = seed, f"draws {passed:.3f}", key
-                normals, misfits[frame, own] = _checked_noise(part, at, len(own), stream, cells)
-                marginals = part.prediction.marginals.take(slice(at, at + 1))
-                for some, images in part.uncertainty.draws(marginals, normals, pixels):
-                    out[frame, own[some]] = np.multiply(images, part.background[at], images)
+                rng = generator(seed, f"draws {passed:.3f}", key)
+                for some, images, found in _frame_draws(part, at, len(own), rng, pixels, cells):
+                    out[frame, own[some]], misfits[frame, own[some]] = images, found
         if not passed:
             out[frame] = np.nan
     return out, misfits

@@ -13,7 +13,8 @@ from calderon.runtime.files import PathLike
 from calderon.runtime.table import Table
 from calderon.runtime.tensors import Tensors, read_tensors, write_tensors
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest that is read. A file says 1 unless its model's description asks for more."""
 
 STORED: Table[type["Model"]] = Table(
     "architecture",
@@ -79,7 +80,7 @@ class Model:
     def save(self, path: PathLike) -> None:
         """Write a safetensors file whose metadata describes the whole model."""
         description, tensors = self.stored()
-        stamp = {"format_version": FORMAT_VERSION, "architecture": self.architecture}
+        stamp = {"format_version": 1, "architecture": self.architecture}
         write_tensors(path, {**stamp, **description, "training": self.training}, tensors)
 
 

@@ -1,7 +1,7 @@
 """A trained polar operator, with all that is needed to use it."""
 
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pkgutil import resolve_name
 from typing import Any
 
@@ -29,6 +29,7 @@ from calderon.runtime.errors import InputError
 from calderon.runtime.tensors import Tensors
 
 _UNCERTAINTY, _NOVELTY = "uncertainty.", "watch."  # Prefixes of arrays in its file.
+_WITH_TOTALS = 2  # The format version of error bars that have a flow of totals.
 _IN_FILES = {"is_chest": "living"}
 
 
@@ -103,7 +104,7 @@ class PolarModel(Model):
         shape = asdict(self.network.shape)
         if not shape["directed"]:  # Every reader of this format version can then open the file.
             del shape["directed"]
-        description = {
+        description: dict[str, Any] = {
             "shape": shape,
             "decoder": "smooth" if isinstance(self.decoder, SmoothDecoder) else "regions",
             "decoder_settings": asdict(self.decoder),
@@ -113,6 +114,8 @@ class PolarModel(Model):
         tensors = weights_of(self.network) | {"basis": self.basis}
         if self.uncertainty:
             tensors |= weights_of(self.uncertainty, _UNCERTAINTY)
+            if self.uncertainty.totals:
+                description["format_version"] = _WITH_TOTALS
         if self.novelty:
             tensors |= {_NOVELTY + name: array for name, array in vars(self.novelty).items()}
         return description, tensors
@@ -143,12 +146,14 @@ class PolarModel(Model):
         )
         if rings := description["rings"]:
             rings = Rings(is_chest=rings.pop(_IN_FILES["is_chest"], False), **rings)
+        totals = description["format_version"] >= _WITH_TOTALS
+        error_bars = partial(Uncertainty, shape, decoder, totals=totals)
         return cls(
             network=restored(lambda: PolarOperator(shape), tensors),
             basis=basis,
             decoder=decoder,
             rings=rings,
-            uncertainty=restored(lambda: Uncertainty(shape, decoder), added) if added else None,
+            uncertainty=restored(error_bars, added) if added else None,
             novelty=NoveltyDetector(**traits) if traits else None,
             mirrors=bool(description.get("mirrors")),
         )

@@ -1,6 +1,5 @@
 """A model's error bars, as images: intervals, class probabilities and posterior draws."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -10,10 +9,10 @@ from torch import Tensor, nn
 from calderon.data.labels import label_threshold
 from calderon.geometry.grids import to_pixels
 from calderon.inverse.learned.decoder import Decoder, RegionDecoder
-from calderon.inverse.learned.flow import SPACE, FieldFlow
+from calderon.inverse.learned.flow import FieldFlow
 from calderon.inverse.learned.marginals import LEVEL, NORMAL_QUANTILE, Calibrator, Marginals
+from calderon.inverse.learned.moments import TotalsFlow
 from calderon.operators.polar import PolarShape
-from calderon.runtime.threads import batches
 
 _TAIL = (1 - LEVEL) / 2
 _CERTAIN = 20.0  # Log odds.
@@ -26,13 +25,25 @@ def _logit(chance: Tensor) -> Tensor:
 
 
 class Uncertainty(nn.Module):
-    """What is fitted on top of a frozen network, to bodies that it has not seen."""
+    """What is fitted on top of a frozen network, to bodies that it has not seen.
 
-    def __init__(self, shape: PolarShape, decoder: Decoder, profiles: Tensor | None = None) -> None:
+    Args:
+        totals: Whether it has a flow of totals. Training leaves that to `calibrate`.
+    """
+
+    def __init__(
+        self,
+        shape: PolarShape,
+        decoder: Decoder,
+        profiles: Tensor | None = None,
+        *,
+        totals: bool = False,
+    ) -> None:
         super().__init__()
         self.calibrator = Calibrator(shape, decoder)
         self.segments = isinstance(decoder, RegionDecoder)
         self.flow = FieldFlow(decoder.grid, 6 if self.segments else 1, profiles)
+        self.totals = TotalsFlow() if totals else None
         if isinstance(decoder, RegionDecoder):
             decoder = replace(decoder, softness=0.0)
         self._decoder = decoder
@@ -103,26 +114,12 @@ class Uncertainty(nn.Module):
         )
         return np.stack([(1 - below - above).clip(0), below, above], 1)
 
-    def noise(self, rng: np.random.Generator, count: int) -> np.ndarray:
-        """The standard normal numbers of some draws. Each's do not depend on `count`."""
-        return rng.standard_normal((count, self.flow.channels, SPACE.size + 1), np.float32)
-
-    def draws(
-        self, marginals: Marginals, normals: np.ndarray, pixels: int
-    ) -> Iterator[tuple[slice, np.ndarray]]:
-        """What `noise` makes of one frame, a few at a time, over its estimated background.
-
-        Each is a function on the disk that does not depend on the pixels.
-        """
-        for part in batches(len(normals), 25):
-            noise = normals[None, part]
-            latent = self.flow(torch.from_numpy(noise[..., 1:]), marginals)
-            fields = marginals.displaced(latent)[0]
-            if isinstance(self._decoder, RegionDecoder):
-                # The decoder takes the greatest of two odds and 0, so any lead settles the kind.
-                inside, lead = fields[:, :1], 1e-3 * fields[:, 1:2]
-                fields = torch.cat([inside - lead, inside + lead, fields[:, 2:]], 1)
-            else:
-                fields = fields / self._decoder.scale
-            backgrounds = np.exp(marginals.background.item() * noise[0, :, 0, 0])
-            yield part, self._paint(fields, backgrounds, pixels)
+    def painted(self, fields: Tensor, backgrounds: np.ndarray, pixels: int) -> np.ndarray:
+        """The images of draws' fields (draws, channels, angles, rings), at any resolution."""
+        if isinstance(self._decoder, RegionDecoder):
+            # The decoder takes the greatest of two odds and 0, so any lead settles the kind.
+            inside, lead = fields[:, :1], 1e-3 * fields[:, 1:2]
+            fields = torch.cat([inside - lead, inside + lead, fields[:, 2:]], 1)
+        else:
+            fields = fields / self._decoder.scale
+        return self._paint(fields, backgrounds, pixels)
