@@ -259,12 +259,28 @@ def graded(rng):
     return body, water
 
 
+def bullseye(rng):
+    """Rings that are resistive and conductive by turns."""
+    radius, value = rng.uniform(0.6, 0.85), rng.uniform(0.4, 1.2) * rng.choice([-1, 1])
+    centre = places(rng, [radius], 0.95)[0]
+    return painted(
+        *[(disk(centre, radius * (1 - n / 4)), value * (-1) ** n) for n in range(4)]
+    ), water
+
+
+def froth(rng):
+    """Dozens of bubbles, too small to be seen one by one, which gather on one side."""
+    centres = 0.3 * direction(rng) + 0.35 * rng.normal(size=(40, 2)) @ [1, 1j]
+    return painted(*[(disk(centre, rng.uniform(0.04, 0.07)), -4.6) for centre in centres]), water
+
+
 USUAL = objects, at_the_wall, many, nested, layer, smooth, rods, ball
 FURTHER = faint, large, lining, drifted, beside_a_fixture, in_uneven_water
-# The shipped model never saw these, but the prior now has bodies much like them.
-FURTHER += chequered, sectors, ripples, pipe
-UNFORESEEN = spiral, baffles, leaning_rod, strata, cross, graded
+FURTHER += chequered, sectors, ripples, pipe, baffles, cross
+UNFORESEEN = spiral, leaning_rod, strata, graded, bullseye, froth
 """No prior has these. Keep it so: they measure what happens to a body that nobody expected."""
 
 KINDS = USUAL + FURTHER + UNFORESEEN
 TALL = rods, ball, leaning_rod
+NEED_A_REFERENCE = *TALL, beside_a_fixture, in_uneven_water
+"""To be scored: their truth is a change, or a tall tank's level is not that of a sheet."""

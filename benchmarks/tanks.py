@@ -1,10 +1,11 @@
 """The default on tanks of every kind, with data from scikit-fem.
 
-    python benchmarks/tanks.py [--method tv] [--save scores.json] [--against before.json …]
+    python benchmarks/tanks.py [--method tv] [--absolute] [--save new.json] [--against old.json …]
 
 Rings have 8, 16 and 32 electrodes of unknown width and unequal contacts, gains that are 0.5% off,
 and 0.1% noise: of each value in one half of the cases, and of the frame's size in the other.
 The error is ‖g - t‖₁ / ‖t‖₁ of the log change, with both held within ±1.5, so an empty image has 1.
+With --absolute there is no reference, and the image must find the water's conductivity too.
 """
 
 import argparse
@@ -18,7 +19,7 @@ from zlib import crc32
 import numpy as np
 from measure import report
 from scipy.ndimage import distance_transform_edt
-from tank_bodies import FURTHER, KINDS, TALL, UNFORESEEN, USUAL, water
+from tank_bodies import FURTHER, KINDS, NEED_A_REFERENCE, TALL, UNFORESEEN, USUAL, water
 from tank_solver import Rig, impedance
 
 import calderon
@@ -76,6 +77,8 @@ def cases(options):
     for kind in KINDS:
         if options.kinds and kind.__name__ not in options.kinds:
             continue
+        if options.absolute and kind in NEED_A_REFERENCE:
+            continue
         for count in options.counts:
             for number in range(options.bodies):
                 matrices, truth = solved(kind, count, number, options.seed, options.cache)
@@ -87,7 +90,8 @@ def cases(options):
 
 def scores(image, truth):
     def held(conductivity):
-        return np.log(conductivity[0] / image.baseline[0]).clip(-HELD, HELD)
+        water = image.baseline[0] if image.difference else 1  # As `measured` scales the values.
+        return np.log(conductivity[0] / water).clip(-HELD, HELD)
 
     truth = truth.clip(-HELD, HELD)
     error = np.abs(held(image.conductivity) - truth)[INSIDE].sum() / np.abs(truth[INSIDE]).sum()
@@ -114,7 +118,7 @@ def run(options):
         try:
             image = calderon.reconstruct(
                 frame,
-                reference=reference,
+                reference=None if options.absolute else reference,
                 instrument=f"{options.drive}{count}",
                 method=options.method,
                 model=options.model,
@@ -165,6 +169,7 @@ def parser():
     found = argparse.ArgumentParser(description=__doc__)
     found.add_argument("--method")
     found.add_argument("--model")
+    found.add_argument("--absolute", action="store_true")
     found.add_argument("--drive", choices=["adjacent", "opposite"], default="adjacent")
     found.add_argument("--seed", type=int, default=0, help="0 is for reports: tune on others.")
     found.add_argument("--bodies", type=int, default=4, help="Of each kind on each ring.")
