@@ -160,6 +160,19 @@ def _hollow(rng: np.random.Generator, image: np.ndarray) -> None:
     paint(image, outer.mean() + (outer - outer.mean()) * (1 - rng.uniform(0.05, 0.2) / size), 0.0)
 
 
+def _plates(rng: np.random.Generator, image: np.ndarray) -> None:
+    """Thin walls, blades or cracks, which may cross each other and stand in from the wall."""
+    value, corners = _material(rng), np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
+    half_width = log_uniform(rng, 0.025, 0.12)
+    for _ in range(rng.choice([1, 2, 3, 4], p=[0.4, 0.3, 0.2, 0.1])):
+        plate = rng.uniform(0.2, 0.7) * corners.real + 1j * half_width * corners.imag
+        if rng.random() < 0.3:
+            plate = plate * np.exp(0.3j * rng.normal()) + 0.9
+        else:
+            plate += 0.6 * rng.random() ** 0.5 * _direction(rng)
+        paint(image, plate * _direction(rng), value)
+
+
 def _mosaic(rng: np.random.Generator, image: np.ndarray) -> None:
     """Cells round random seeds, which may leave no water at all."""
     count, points = int(log_uniform(rng, 3, 24)), pixel_points(len(image)).astype(np.complex64)
@@ -193,14 +206,25 @@ def _uneven_water(rng: np.random.Generator, pixels: int) -> np.ndarray:
     return field
 
 
-_KINDS = _few, _many, _large, _organs, _layers, _lining, _regions, _hollow, _mosaic, _none
-_SHARES = 0.4, 0.09, 0.1, 0.05, 0.06, 0.05, 0.05, 0.04, 0.06, 0.1
+_SHARES = {
+    _few: 0.38,
+    _many: 0.08,
+    _large: 0.09,
+    _organs: 0.06,
+    _layers: 0.06,
+    _lining: 0.05,
+    _regions: 0.05,
+    _hollow: 0.04,
+    _plates: 0.04,
+    _mosaic: 0.06,
+    _none: 0.09,
+}
 
 
 def tank_scene(rng: np.random.Generator, pixels: int = PIXELS) -> Scene:
     """A draw of `tank`, with its objects and its water kept apart."""
     objects, water = np.zeros((2, pixels, pixels), np.float32)
-    fill = _KINDS[rng.choice(len(_KINDS), p=_SHARES)]
+    fill = [*_SHARES][rng.choice(len(_SHARES), p=[*_SHARES.values()])]
     fill(rng, objects)
     if rng.random() < 0.1:
         objects *= log_uniform(rng, 0.02, 0.5)
@@ -223,7 +247,7 @@ def fixtures(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
 
 
 def tank(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
-    """Objects of any number and shape, layers, linings, regions, mosaics and smooth fields.
+    """Objects of any number and shape, plates, layers, linings, mosaics and smooth fields.
 
     All of them may reach the wall. Contrasts run from 1% to a thousandfold.
     """

@@ -8,17 +8,19 @@ from scipy.ndimage import distance_transform_edt
 from calderon.forward.body import BodyModel
 from calderon.geometry.body import Prism
 from calderon.geometry.cells import disk_outline, mesh_of
+from calderon.geometry.grids import pixel_points
 from calderon.geometry.instrument import Electrodes, Instrument, Protocol
 from calderon.geometry.mesh import ElectrodeMesh
 from calderon.inverse.cells import cell_conductivities, cell_sampler, water_shares
 from calderon.inverse.learned.tank.encoder import COUNTS
 from calderon.learning.setups import misplaced
+from calderon.priors.fields import smooth_fields
 from calderon.priors.tanks import fixtures
 from calderon.runtime.chance import log_uniform
 
 _FLAT_CELLS, _TALL_CELLS = (2000, 200), (18_000, 500)  # So many, and so many more an electrode.
-_TALL_SHARE, _FIXTURE_SHARE, _UNEVEN_SHARE = 0.2, 0.13, 0.07
-_FLOATING_SHARE = 0.45  # Of the bodies in a tall tank. The others reach from bottom to top.
+_TALL_SHARE, _FIXTURE_SHARE, _UNEVEN_SHARE = 0.27, 0.13, 0.07
+_FLOATING_SHARE = 0.5  # Of the bodies in a tall tank. The others reach from bottom to top.
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -32,7 +34,9 @@ class Vessel:
         heights: For a tall tank, half the height of the electrodes and of the water. It is taken
             to be alike above and below the ring.
         fixed: The log conductivity of what is always in it, the reference included; or None.
-        roughness: Scales the errors of the tank and its instrument. Research tanks have about 1.
+        flaws: A log conductivity that stands for what its builder left uneven, and no image shows.
+        roughness: Scales the errors of the tank and its instrument. Simulations have next to none,
+            research tanks about 1, and home-made ones several.
     """
 
     nominal: Electrodes
@@ -40,6 +44,7 @@ class Vessel:
     contact: np.ndarray
     heights: tuple[float, float] | None
     fixed: np.ndarray | None
+    flaws: np.ndarray
     roughness: float
 
     def mesh(self) -> ElectrodeMesh:
@@ -72,19 +77,32 @@ def _any_electrodes(rng: np.random.Generator) -> Electrodes:
     return Electrodes(centres=even + waves.imag @ (1 / orders), widths=widths)
 
 
+def _flaws(rng: np.random.Generator, electrodes: Electrodes, pixels: int) -> np.ndarray:
+    """Water whose depth varies, and electrodes that stand out of the wall or lie behind it."""
+    points = pixel_points(pixels).ravel()
+    depth = smooth_fields(rng, points, 1, log_uniform(rng, 0.3, 1.5))[0]
+    distances = np.abs(points[:, None] - np.exp(1j * electrodes.centres))
+    bumps = np.exp(-np.square(distances / np.maximum(electrodes.widths / 2, 0.05)))
+    seats = bumps @ (rng.normal() + rng.normal(0, 1, electrodes.count))
+    flaws = depth * log_uniform(rng, 0.003, 0.02) + seats * log_uniform(rng, 0.01, 0.1)
+    return flaws.reshape(pixels, pixels).astype(np.float32)
+
+
 def random_vessel(rng: np.random.Generator, pixels: int) -> Vessel:
     """One with any ring of electrodes. What is fixed in it is drawn on so many `pixels`."""
-    nominal, roughness = _any_electrodes(rng), log_uniform(rng, 0.02, 1.5)
+    nominal, roughness = _any_electrodes(rng), log_uniform(rng, 0.02, 4)
     water = log_uniform(rng, 0.25, 1.8)
     short = rng.random() < 0.8
     electrode = log_uniform(rng, 0.03, 0.15) if short else rng.uniform(0.2, 0.8) * water
     tall, holds = rng.random(2) < [_TALL_SHARE, _FIXTURE_SHARE]
+    actual = misplaced(rng, nominal, 1.5 * roughness)
     return Vessel(
         nominal=nominal,
-        actual=misplaced(rng, nominal, min(roughness, 1)),
+        actual=actual,
         contact=log_uniform(rng, 1e-3, 0.15) * rng.lognormal(0, 0.3, nominal.count),
         heights=(electrode, water) if tall else None,
         fixed=fixtures(rng, pixels) if holds else None,
+        flaws=roughness * _flaws(rng, actual, pixels),
         roughness=roughness,
     )
 
@@ -110,8 +128,7 @@ class VesselSolver:
 
     def __call__(self, scenes: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         vessel, (objects, water) = self._vessel, scenes.transpose(1, 0, 2, 3)
-        if vessel.fixed is not None:
-            water = water + vessel.fixed
+        water = water + (vessel.flaws if vessel.fixed is None else vessel.flaws + vessel.fixed)
         shares = self._on_cells(water_shares(objects + water))
         if vessel.heights:
             tops = self._on_cells(np.array([_half_heights(rng, image) for image in objects]))
