@@ -185,8 +185,11 @@ def test_the_weighted_difference_shows_what_changes_and_nothing_else(tank):
     image = calderon.reconstruct(tank, reference_frequency="1kHz", pixels=48)
     prepared = calderon.prepare(tank, reference_frequency="1kHz", pixels=48)
 
-    assert np.median(image.change[0][CARROT]) == pytest.approx(2, abs=0.8)
-    assert np.abs(image.change[0][np.abs(POINTS - 0.45) > 0.35]).max() < 0.1
+    change, near = image.change[0], np.abs(POINTS - 0.45) <= 0.35
+    # Data shows an object's area times (γ - 1) / (γ + 1), which is a half for the carrot.
+    assert (change / (change + 2))[near].sum() / CARROT.sum() == pytest.approx(0.5, abs=0.1)
+    assert np.median(change[CARROT]) > 1
+    assert np.abs(change[~near]).max() < 0.1
     np.testing.assert_allclose(prepared(tank).change, image.change, atol=1e-3)
 
 

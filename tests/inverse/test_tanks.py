@@ -141,6 +141,22 @@ def test_a_correction_fits_the_data_better_than_the_network_alone():
     assert first(frame).misfit[0] < 0.6 * before
 
 
+def test_a_correction_keeps_the_level_of_the_water():
+    frame, reference = measured(smooth, 32)
+    options = {"instrument": "adjacent32", "model": "tank", "pixels": PIXELS}
+    draw = calderon.prepare(frame, reference=reference, **options)
+    draw.reconstructor._corrects_above = 0
+    errors = np.log((draw(frame).change[0] + 1) / smooth(POINTS))[INSIDE]
+    assert errors.mean() == pytest.approx(0, abs=0.005)
+
+
+@pytest.mark.parametrize("value", [0.2, 2])
+def test_an_absolute_image_finds_the_water_round_a_large_object(value):
+    frame, empty = measured(disks(0.6, 0.2, value=value))
+    image, water = (calderon.reconstruct(f, instrument="adjacent16") for f in (frame, empty))
+    assert image.baseline[0] == pytest.approx(water.baseline[0], rel=0.05)
+
+
 def test_draws_keep_to_the_intervals():
     image = imaged(disks(0.25, 0.3, value=3), samples=20)
     within = (image.lower[0] <= image.samples[0]) & (image.samples[0] <= image.upper[0])

@@ -5,8 +5,8 @@
    from a tank, and the model made for the very instrument goes before a general one.
    A solid with two to four rings goes to `cylinder`.
    Matrices of a part of the boundary go to `ring32`, which knows rings with gaps.
-2. Each image is checked by simulating its data. One of a tank that fails is moved to fit, where the
-   network is in doubt; that keeps its edges. A chest's is left, since no flat mesh fits it.
+2. Each image is checked by simulating its data. One of a tank that fails, or that the network
+   doubts, is moved to fit; that keeps its edges. A chest's is left, since no flat mesh fits it.
 3. A frame that is still not explained, or is unlike all that its model knows, gets a second opinion
    that assumes less: the general model after an instrument's own, total variation after that, and
    Gauss-Newton for NtD matrices. Its intervals then span both images. A change that fills much

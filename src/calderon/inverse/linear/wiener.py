@@ -6,7 +6,7 @@ them all. It is told how much of each component the data shows.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, Protocol
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -58,7 +58,7 @@ class Encoding:
     def arrays(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "encoder"}
 
-    def take(self, frames: slice | np.ndarray) -> "Encoding":
+    def take(self, frames: slice | np.ndarray) -> Self:
         return replace(self, **{name: array[frames] for name, array in self.arrays().items()})
 
     def misfit(self, changes: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ import numpy as np
 from calderon.geometry.instrument import Electrodes
 from calderon.geometry.ring_grid import ring_order
 from calderon.inverse.learned.tank.calibration import TALL, TankCalibration, calibrate_tank
-from calderon.inverse.learned.tank.encoder import TankEncoder
+from calderon.inverse.learned.tank.encoder import TankEncoder, TankEncoding
 from calderon.inverse.linear.ring_calibration import calibrate_ring
 from calderon.inverse.linear.wiener import Encoding
 from calderon.learning.tanks.bodies import TankBodies
@@ -141,7 +141,7 @@ class TankExamples:
         objects, water, drift, flags, *encoded = map(np.concatenate, zip(*parts, strict=True))
         arrays.update(zip(list(arrays), encoded, strict=True))
         return TankBatch(
-            encoding=Encoding(**arrays),
+            encoding=TankEncoding(**arrays),
             objects=objects.astype(np.float32),
             water=water + drift[:, None, None],
             absolute=flags[:, 0],

@@ -10,8 +10,8 @@ from calderon.geometry.instrument import Instrument
 from calderon.inverse.cells import cell_conductivities, cell_sampler
 from calderon.inverse.learned.tank.calibration import TankCalibration
 from calderon.inverse.learned.tank.decoder import TankDecoder
+from calderon.inverse.learned.tank.encoder import TankEncoder, TankEncoding
 from calderon.inverse.learned.tank.model import Belief
-from calderon.inverse.linear.wiener import Encoding
 
 CHECK_PIXELS = 80
 _CELLS = 1200, 60  # So many, and so many more an electrode.
@@ -55,7 +55,13 @@ class Checked(NamedTuple):
     shares: np.ndarray
     ratios: np.ndarray
     residual: np.ndarray
+    excess: np.ndarray
     misfit: np.ndarray
+
+    @property
+    def squares(self) -> np.ndarray:
+        """Of all that is left unexplained, the level of the water included."""
+        return np.square(self.residual).sum(1) + np.square(self.excess)
 
     def take(self, frames: np.ndarray) -> "Checked":
         return Checked(*(field[frames] for field in self))
@@ -77,11 +83,13 @@ class TankCheck:
     def __init__(self, tank: TankCalibration, decoder: TankDecoder) -> None:
         self._flat, self._decoder = FlatTank(tank, _CELLS), decoder
 
-    def __call__(self, encoding: Encoding, belief: Belief) -> Checked:
-        assert encoding.encoder
+    def __call__(self, encoding: TankEncoding, belief: Belief) -> Checked:
+        encoder = encoding.encoder
+        assert isinstance(encoder, TankEncoder)
         images = self._decoder.median(belief, CHECK_PIXELS)[0]
         water = images[:, :1, :1]
         ratios = self._flat.ratios(shares := water / (water + images))
-        residual = encoding.encoder.residual(encoding.signal, ratios)
+        residual = encoder.residual(encoding.signal, ratios)
+        excess = encoder.excess(encoding.rise + np.log(water.ravel()), ratios)
         misfit = encoding.weigh(residual, _edge_allowance(shares - 0.5))
-        return Checked(shares, ratios, residual, misfit)
+        return Checked(shares, ratios, residual, excess, misfit)

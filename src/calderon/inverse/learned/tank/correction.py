@@ -12,9 +12,8 @@ from calderon.inverse.learned.parts import SIZES, logistic_scales, odds_of_each,
 from calderon.inverse.learned.tank.calibration import TankCalibration
 from calderon.inverse.learned.tank.check import Checked, FlatTank, TankCheck
 from calderon.inverse.learned.tank.decoder import TankDecoder
-from calderon.inverse.learned.tank.encoder import TankEncoder
+from calderon.inverse.learned.tank.encoder import TankEncoder, TankEncoding
 from calderon.inverse.learned.tank.model import SPREAD_LEVEL, Belief
-from calderon.inverse.linear.wiener import Encoding
 
 # These were set on the benchmark of tanks, with other bodies than it reports on.
 _LENGTHS = 0.16, 0.4, 0.3  # Over which each field is correlated, in radii.
@@ -90,7 +89,7 @@ class Correction:
         return np.concatenate(parts, 2, dtype=float)
 
     def __call__(
-        self, encoding: Encoding, belief: Belief, checked: Checked
+        self, encoding: TankEncoding, belief: Belief, checked: Checked
     ) -> tuple[Belief, np.ndarray]:
         """The beliefs, moved; and their misfits. `checked` is of those given, and is spent."""
         encoder, count = encoding.encoder, len(checked.misfit)
@@ -103,13 +102,13 @@ class Correction:
                 break
             first, old, before = belief.take(own), weights[own], checked.take(own)
             slopes = self._slopes(encoder, self._moved(first, old), before)
-            seen = encoder.project(before.residual)[0]
+            seen = np.c_[encoder.project(before.residual)[0], before.excess]
             variances = errors[own] + np.square(_UNSETTLED * seen).sum(1) / encoder.size
             normal = slopes @ slopes.mT + variances[:, None, None] * np.eye(slopes.shape[1])
             aim = slopes.mT @ np.linalg.solve(normal, seen[..., None] + slopes @ old[..., None])
             new = (old + reach[own, None] * (aim[..., 0] - old)).astype(np.float32)
             after = self._check(encoding.take(own), self._moved(first, new))
-            gains = (np.square(before.residual) - np.square(after.residual)).sum(1) / variances
+            gains = (before.squares - after.squares) / variances
             better = gains > (np.square(new) - np.square(old)).sum(1)
             for kept, found in zip((weights, *checked), (new, *after), strict=True):
                 kept[own[better]] = found[better]

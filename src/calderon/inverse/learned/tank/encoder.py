@@ -4,6 +4,7 @@ Whatever the protocol, the network is given the logarithm of how each transfer h
 objects nearly add, even strong ones at the wall, and a drift of the water is a constant.
 """
 
+from dataclasses import dataclass
 from functools import cache, cached_property
 
 import numpy as np
@@ -21,6 +22,8 @@ STATIONS = 32
 """Evenly spaced places round the ring, at which the network is given the data."""
 CHANNELS = 4 * (STATIONS - 1) + 16
 """The input at each station: four values for each other station, and some of its own."""
+ABSOLUTE_CHANNEL = 4 * (STATIONS - 1) + 5
+"""The one that is 1 for a frame without a reference, and otherwise 0."""
 
 _SLACK = 0.003  # Of a body's signal: what lies beyond the linearised prior, on draws of `tank`.
 _WIDE_SLACK, _RIDGE = 0.1, 0.003  # Of the plain estimate, which is to follow the data closely.
@@ -72,6 +75,13 @@ def _level(ratios: np.ndarray) -> np.ndarray:
 def _span(directions: np.ndarray) -> np.ndarray:
     """Orthonormal columns for those given, however short."""
     return orth(directions / np.maximum(np.linalg.norm(directions, axis=0), 1e-9), 0.02)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class TankEncoding(Encoding):
+    """With `rise`: the logarithm of how the transfers rose together, which `signal` leaves out."""
+
+    rise: np.ndarray
 
 
 class TankEncoder:
@@ -201,7 +211,7 @@ class TankEncoder:
         along = values @ self._drift / (self._drift @ self._drift)
         return values - np.outer(along, self._drift), along
 
-    def __call__(self, changes: np.ndarray) -> Encoding:
+    def __call__(self, changes: np.ndarray) -> TankEncoding:
         values, level = self._logarithms(changes)
         signal, along = self._without_drift(values)
         inside = signal @ self._left
@@ -234,7 +244,7 @@ class TankEncoder:
             np.array(numbers, np.float32).T[:, None],
         )
         shape = len(changes), STATIONS
-        return Encoding(
+        return TankEncoding(
             spectrum=np.empty((len(changes), 0)),
             context=np.concatenate([np.broadcast_to(p, (*shape, p.shape[2])) for p in parts], 2),
             amplitude=amplitude,
@@ -243,6 +253,7 @@ class TankEncoder:
             signal=signal,
             deviation=np.hypot(deviation, USUAL_MISMATCH * self.tank.absolute),
             encoder=self,
+            rise=np.log(level) + along,
         )
 
     def residual(self, signal: np.ndarray, ratios: np.ndarray) -> np.ndarray:
@@ -253,6 +264,12 @@ class TankEncoder:
         shown = np.vecdot(signal, simulated) / (np.vecdot(simulated, simulated) + 1e-30)
         return signal - simulated * shown.clip(np.exp(-1.5 * self.tank.tallness), 1)[:, None]
 
+    def excess(self, rise: np.ndarray, ratios: np.ndarray) -> np.ndarray:
+        """How much more frames rose than bodies with these `ratios`, in the units of a signal."""
+        level = _level(ratios)
+        simulated = np.log(level[:, 0]) + _soft_log(ratios / level) @ self._with_drift
+        return (rise - simulated) * np.linalg.norm(self._drift)
+
     def project(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Signals or residuals along the prior's leading directions, and the strength of each."""
         leading = _LEADING * self._count
@@ -260,10 +277,11 @@ class TankEncoder:
 
     @cached_property
     def _projected_slopes(self) -> np.ndarray:
-        return self.project(self._slopes.T)[0].T
+        rise = self._with_drift * np.linalg.norm(self._drift)
+        return np.vstack([self.project(self._slopes.T)[0].T, rise])
 
     def slopes_at(self, ratios: np.ndarray) -> np.ndarray:
-        """How signals, as `project` gives them, move with the `ratios` of their bodies."""
+        """How signals, as `project` gives them, and last their rise, move with the `ratios`."""
         level = _level(ratios)
         steepness = np.hypot(1, _KNEE) / np.hypot(ratios, _KNEE * level)
         return self._projected_slopes * steepness.astype(np.float32)[:, None]

@@ -14,7 +14,7 @@ from calderon.inverse.calibration import Calibrated
 from calderon.inverse.grid import Grid
 from calderon.inverse.learned.model import Model
 from calderon.inverse.learned.rings import Rings, check_serves
-from calderon.inverse.learned.tank.encoder import CHANNELS, COUNTS, STATIONS
+from calderon.inverse.learned.tank.encoder import ABSOLUTE_CHANNEL, CHANNELS, COUNTS, STATIONS
 from calderon.inverse.learned.weights import restored, weights_of
 from calderon.inverse.linear.wiener import Encoding
 from calderon.inverse.methods import Learned
@@ -94,9 +94,10 @@ class TankModel(Model):
         fields, overall = self.network(context.reshape(len(context), shape.stations, -1), rings)
         odds, sizes, water, spreads = fields.float().split([2, 2, 1, 3])
         moved, tall = overall.float().T
-        # The water is often exactly as in the reference, which the gate lets the network say.
         water = level[:, None, None] + amplitude.clamp(max=1)[:, None, None] * water[0]
-        water = water * (2 * moved).sigmoid()[:, None, None]
+        # The water is often exactly as in a reference, which the gate lets the network say.
+        gate = torch.maximum((2 * moved).sigmoid(), context[:, 0, ABSOLUTE_CHANNEL])
+        water = water * gate[:, None, None]
         return Belief(2 * odds - 2, sizes / 2, water, spreads + _USUAL_SPREADS.to(spreads), tall)
 
     def predict(self, encoding: Encoding) -> Belief:

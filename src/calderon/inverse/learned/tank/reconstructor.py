@@ -20,24 +20,23 @@ from calderon.inverse.learned.tank.calibration import TALL, TankCalibration, cal
 from calderon.inverse.learned.tank.check import CHECK_PIXELS, TankCheck
 from calderon.inverse.learned.tank.correction import Correction
 from calderon.inverse.learned.tank.decoder import TankDecoder
-from calderon.inverse.learned.tank.encoder import TankEncoder
+from calderon.inverse.learned.tank.encoder import TankEncoder, TankEncoding
 from calderon.inverse.learned.tank.model import Belief, TankModel
 from calderon.inverse.learned.weights import placed
-from calderon.inverse.linear.wiener import Encoding
 from calderon.inverse.methods import Learned
 from calderon.inverse.reconstructor import Reconstructor
 from calderon.quality.values import TooFewValuesError
 from calderon.runtime.chance import generator
 
 _RANK = float(logit((1 + LEVEL) / 2))  # Of an interval's upper end.
-_MOST_DOUBT, _CLEAR = 0.22, 3.0
-"""A frame of 16 electrodes is outside the prior if the network has so much doubt of it, though its
-signal is so many times its noise. On the benchmark of tanks, total variation errs less from about
-there on. With fewer electrodes there is more doubt of any body."""
+_SOME_DOUBT, _MOST_DOUBT = 0.15, 0.22
+"""From the first on a correction is worth its time, and from the second total variation errs less.
+They were set on the benchmark of tanks, with other bodies than it reports on."""
+_CLEAR = 3.0  # Doubt counts only if the signal is so many times its noise.
 _SURELY_TALL = 4.0  # Log odds. Training shows far more tall tanks than flat ones that look so.
 _FAR_OFF = 3.0  # From this misfit on, any frame is outside the prior.
 
-Group = tuple[np.ndarray, Encoding, Belief]
+Group = tuple[np.ndarray, TankEncoding, Belief]
 """The numbers of frames that have the same values, and what the network is told and says."""
 
 
@@ -47,7 +46,8 @@ class TankReconstructor(Reconstructor):
     The error bars are the network's, and hold the image even where that was corrected.
 
     Args:
-        corrects_above: The misfit from which an image is moved to fit its data.
+        corrects_above: The misfit from which an image is moved to fit its data. One that the
+            network doubts is then moved too. With None, every image stays the network's.
     """
 
     def __init__(
@@ -57,7 +57,7 @@ class TankReconstructor(Reconstructor):
         calibrated: Calibrated,
         grid: Grid,
         *,
-        corrects_above: float = np.inf,
+        corrects_above: float | None = None,
     ) -> None:
         model.check_serves(calibrated.instrument)
         self._model: TankModel = placed(model, method.device, len(calibrated.data))
@@ -107,18 +107,20 @@ class TankReconstructor(Reconstructor):
                 groups.append((np.array(numbers), encoding, self._model.predict(encoding)))
         return groups
 
-    def _judged(self, encoding: Encoding, belief: Belief) -> tuple[Belief, np.ndarray, np.ndarray]:
+    def _judged(
+        self, encoding: TankEncoding, belief: Belief
+    ) -> tuple[Belief, np.ndarray, np.ndarray]:
         """The beliefs to draw; their misfits; and which frames lie outside the model's prior."""
         checked = self._check(encoding, belief)
         misfit = checked.misfit
         clear = np.square(encoding.signal).mean(1) > np.square(_CLEAR * encoding.deviation)
-        most_doubt = _MOST_DOUBT * (16 / self.tank.ring.electrodes.count) ** 0.5
-        lost = clear & (self._decoder.doubt(belief) > most_doubt)
-        if len(poor := np.flatnonzero(misfit > self._corrects_above)):
+        doubt, limit = clear * self._decoder.doubt(belief), self._corrects_above
+        if limit is not None and (due := (misfit > limit) | (doubt > _SOME_DOUBT)).any():
+            poor = np.flatnonzero(due)
             own = encoding.take(poor), belief.take(poor), checked.take(poor)
             moved, misfit[poor] = self._correction(*own)
             belief = belief.having(poor, moved)
-        return belief, misfit, lost | (misfit > _FAR_OFF)
+        return belief, misfit, (doubt > _MOST_DOUBT) | (misfit > _FAR_OFF)
 
     def _draws(self, frames: np.ndarray, groups: list[Group]) -> np.ndarray:
         """A frame's depend on the seed and its data alone."""
