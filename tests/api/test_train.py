@@ -109,6 +109,7 @@ def test_the_fno_learns_at_one_resolution_and_images_at_others(tmp_path):
 
 def test_the_quick_recipe_learns_where_a_body_lies_from_its_turned_copies(tmp_path):
     points, options = pixel_points(64), FNO | {"count": 3, "pixels": 32, "batch": 16}
+    options["hidden_channels"] = 16
     lopsided = np.where(np.abs(points - 0.45 - 0.2j) < 0.3, 4.0, 1)
     model = calderon.train(lambda rng: lopsided, quick=True, bfloat16=True, steps=200, **options)
     unseen = calderon.simulate(conductivity=[lopsided.T, lopsided[::-1, ::-1]], noise=0.01)

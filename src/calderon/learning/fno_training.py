@@ -57,9 +57,17 @@ def _symmetries(pixels: int) -> np.ndarray:
     return np.array([np.rot90(p, n, (1, 0)) for p in (places, places[::-1]) for n in range(4)])
 
 
+def _copies(changes: np.ndarray, copies: np.ndarray) -> np.ndarray:
+    """The data of those `_symmetries`."""
+    return turn(changes, copies * np.pi / 2, copies >= 4)
+
+
 def _untrained(matrices: np.ndarray, logs: np.ndarray, recipe: FnoRecipe) -> FnoModel:
     """A new network, with the standardisation that suits some of its bodies."""
-    mean, quick = matrices.mean(0), isinstance(recipe, QuickRecipe)
+    if quick := isinstance(recipe, QuickRecipe):  # It trains on every copy of a body.
+        each = np.arange(8 * -(-len(matrices) // 8))
+        matrices = _copies(matrices[each % len(matrices)], each % 8)
+    mean = matrices.mean(0)
     squares = sum(
         np.square(kernel_from_ntd(matrices[part] - mean, recipe.pixels)).sum(0)
         for part in batches(len(matrices), 32)
@@ -101,8 +109,7 @@ def fit_fno(
         if fresh:
             where = np.sort(fresh.choice(where, -(-len(where) // 2), replace=False))
             copies = fresh.integers(len(symmetries), size=len(chosen))
-            moved = turn(changes[chosen], copies * np.pi / 2, copies >= 4)
-            data = add_noise(moved + unit, recipe.noise, fresh) - unit
+            data = add_noise(_copies(changes[chosen], copies) + unit, recipe.noise, fresh) - unit
         else:
             data = noisy(chosen)
         places = symmetries[:, lattice[0], lattice[1]].reshape(len(symmetries), -1)[:, where]
