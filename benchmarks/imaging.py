@@ -42,8 +42,9 @@ def recordings(folder):
             frames / seconds,
         )
 
-    tank = calderon.simulate("inclusions", 64, instrument="adjacent16", noise=1e-3).data
-    np.save(folder / "tank.npy", np.tile(np.r_[[tank.reference], tank.voltages], (200, 1)))
+    # Many bodies, since the few that need a second opinion take much of the time.
+    tank = calderon.simulate("inclusions", 6400, instrument="adjacent16", noise=1e-3).data
+    np.save(folder / "tank.npy", np.r_[[tank.reference], tank.voltages])
     path = 0.55 * np.exp(2j * np.pi * np.arange(200) / 200)[:, None, None]
     rods = np.where(np.abs(pixel_points(128) - path) < 0.2, 0.01, 1)
     rod = calderon.simulate(conductivity=rods, instrument="adjacent16", noise=1e-3).data
