@@ -160,6 +160,18 @@ def _hollow(rng: np.random.Generator, image: np.ndarray) -> None:
     paint(image, outer.mean() + (outer - outer.mean()) * (1 - rng.uniform(0.05, 0.2) / size), 0.0)
 
 
+def _shells(rng: np.random.Generator, image: np.ndarray) -> None:
+    """Three or more, one within the other. The outer ones hide the rest from the electrodes."""
+    size, count = rng.uniform(0.45, 0.95), int(rng.integers(3, 6))
+    (outline,) = _placed(rng, [_outline(rng, size)], walled=0.05)
+    centre = outline.mean() + 0.4 * size * rng.random() ** 2 * _direction(rng)
+    values = np.array([_moderate(rng, 2) * (rng.random() > 0.15) for _ in range(count)])
+    if rng.random() < 0.5:  # Of two materials.
+        values = np.resize(values[:2], count)
+    for scale, value in zip(rng.dirichlet([4] * count).cumsum()[::-1], values, strict=True):
+        paint(image, centre + scale * (outline - centre), value)
+
+
 def _plates(rng: np.random.Generator, image: np.ndarray) -> None:
     """Thin walls, blades or cracks, which may cross each other and stand in from the wall."""
     value, corners = _material(rng), np.array([1 + 1j, -1 + 1j, -1 - 1j, 1 - 1j])
@@ -207,17 +219,18 @@ def _uneven_water(rng: np.random.Generator, pixels: int) -> np.ndarray:
 
 
 _SHARES = {
-    _few: 0.38,
+    _few: 0.37,
     _many: 0.08,
-    _large: 0.09,
+    _large: 0.08,
     _organs: 0.06,
     _layers: 0.06,
     _lining: 0.05,
     _regions: 0.05,
-    _hollow: 0.04,
+    _hollow: 0.03,
+    _shells: 0.04,
     _plates: 0.04,
     _mosaic: 0.06,
-    _none: 0.09,
+    _none: 0.08,
 }
 
 
