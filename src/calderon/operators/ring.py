@@ -47,10 +47,10 @@ class _Layer(nn.Module):
         """Rows are (station, frame) pairs. `offsets` (stations, stations²) spreads a kernel."""
         width, _, stations = self.kernels.shape
         circulants = (self.kernels[:, 0] @ offsets).view(width, stations, stations)
-        filtered = torch.bmm(circulants, rows.T.reshape(width, stations, -1))
+        filtered = torch.bmm(circulants, rows.T.contiguous().view(width, stations, -1))
         rows = self.mix(filtered.view(width, -1).T).add_(rows)
         normed = self.norm(rows)
-        return self.down(F.silu(self.gate(normed)) * self.up(normed)).add_(rows)
+        return self.down(F.silu(self.gate(normed), inplace=True).mul_(self.up(normed))).add_(rows)
 
 
 class RingOperator(nn.Module):

@@ -19,11 +19,10 @@ from calderon.inverse.learned.tank.model import SPREAD_LEVEL, Belief
 _LENGTHS = 0.16, 0.4, 0.3  # Over which each field is correlated, in radii.
 _DEVIATIONS = 1.5, 1.8, 1.8  # Of each field; a logistic law's is 1.8.
 _CELLS = 400, 25  # Of the mesh for derivatives, which may be rough.
-_MOST_STEPS = 5
+_MOST_STEPS = 3
 _SETTLED = 0.25  # The misfit that needs no further step.
 _CLOSENESS = 0.5  # The share of the tank's tolerance that is fitted down to.
-_UNSETTLED = 0.2  # Of the residual: what a linearisation may get wrong, which damps each step.
-_RETREAT = 0.4  # A step that fails is followed by one of this share.
+_REACH = 0.5  # Of a Gauss-Newton step, since whole ones overshoot. It shrinks where one fails.
 
 
 def _bells(points: np.ndarray, length: float) -> np.ndarray:
@@ -94,23 +93,25 @@ class Correction:
         """The beliefs, moved; and their misfits. `checked` is of those given, and is spent."""
         encoder, count = encoding.encoder, len(checked.misfit)
         assert isinstance(encoder, TankEncoder)
-        errors = np.square(_CLOSENESS * encoder.tolerance * encoding.signal).sum(1) / encoder.size
-        errors += np.square(encoding.deviation)
-        weights, reach = np.zeros((count, self._count), np.float32), np.ones(count)
+        variances = np.square(_CLOSENESS * encoder.tolerance * encoding.signal).sum(1)
+        variances = variances / encoder.size + np.square(encoding.deviation)
+        weights, reach = np.zeros((count, self._count), np.float32), np.full(count, _REACH)
+        moved = belief
         for _ in range(_MOST_STEPS):
             if not len(own := np.flatnonzero(checked.misfit > _SETTLED)):
                 break
-            first, old, before = belief.take(own), weights[own], checked.take(own)
-            slopes = self._slopes(encoder, self._moved(first, old), before)
+            old, before = weights[own], checked.take(own)
+            slopes = self._slopes(encoder, moved.take(own), before)
             seen = np.c_[encoder.project(before.residual)[0], before.excess]
-            variances = errors[own] + np.square(_UNSETTLED * seen).sum(1) / encoder.size
-            normal = slopes @ slopes.mT + variances[:, None, None] * np.eye(slopes.shape[1])
+            normal = slopes @ slopes.mT + variances[own, None, None] * np.eye(slopes.shape[1])
             aim = slopes.mT @ np.linalg.solve(normal, seen[..., None] + slopes @ old[..., None])
             new = (old + reach[own, None] * (aim[..., 0] - old)).astype(np.float32)
-            after = self._check(encoding.take(own), self._moved(first, new))
-            gains = (before.squares - after.squares) / variances
+            trial = self._moved(belief.take(own), new)
+            after = self._check(encoding.take(own), trial)
+            gains = (before.squares - after.squares) / variances[own]
             better = gains > (np.square(new) - np.square(old)).sum(1)
             for kept, found in zip((weights, *checked), (new, *after), strict=True):
                 kept[own[better]] = found[better]
-            reach[own[~better]] *= _RETREAT
-        return self._moved(belief, weights), checked.misfit
+            moved = moved.having(own[better], trial.take(better))
+            reach[own[~better]] *= _REACH
+        return moved, checked.misfit
