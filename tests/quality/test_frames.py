@@ -102,6 +102,20 @@ def test_an_object_on_an_electrode_is_no_fault(tank, count, contrast):
     np.testing.assert_array_equal(found.voltages[:], frame[None])
 
 
+@pytest.mark.parametrize("name", ["adjacent16", "opposite16", "adjacent32"])
+@pytest.mark.parametrize(
+    ("radius", "contrast"), [(0.7, 1e-3), (0.85, 1e-3), (0.8, 0.1), (0.85, 10), (0.85, 1e3)]
+)
+def test_an_object_that_nearly_fills_the_tank_is_no_fault_and_no_unit(tank, name, radius, contrast):
+    ring = BUILTIN[name]()
+    bodies = tank(ring.electrodes.count)
+    impedances = np.array([bodies.empty, bodies.with_disk(0, radius, contrast)])
+    reference, frame = ring.protocol.voltages(impedances)
+    found = verify(ElectrodeData(instrument=ring, voltages=frame[None], reference=reference))
+
+    np.testing.assert_array_equal([found.voltages[:][0], found.reference], [frame, reference])
+
+
 def test_strong_objects_beside_a_leaking_electrode_do_not_make_it_look_dead(shared):
     tank = calderon.read(shared / "ktc2023/ref.mat")
     reference, protocol = tank.voltages[:][0], tank.instrument.protocol

@@ -7,17 +7,28 @@ import numpy as np
 from calderon.geometry.builtin import usual_ring
 from calderon.quality import thresholds
 from calderon.quality.jumps import power_of_ten
-from calderon.quality.likeness import Template, typical_size, upper_median
+from calderon.quality.likeness import Template, nearest_values, typical_size, upper_median
 from calderon.runtime.errors import InputError
+
+
+def _reshaping(ratio: float, frame: np.ndarray, reference: np.ndarray) -> float:
+    """How unevenly the values changed, as a logarithm. A gain changes them all alike.
+
+    An object that nearly fills the tank does so too, but for the values next to the drive.
+    """
+    sizes = np.abs([frame / ratio, reference]) + 0.2 * typical_size(reference)
+    sizes = sizes[:, np.isfinite(sizes).all(0)]
+    changes = np.log(sizes[0] / sizes[1])
+    low, middle, high = np.quantile(changes, [0.25, 0.5, 0.75])
+    nearest = np.median(changes[nearest_values(sizes[1])])
+    return float(max(high - low, (middle - nearest) * np.sign(np.log(ratio))))
 
 
 def common_unit(
     ratio: float, frame: np.ndarray, reference: np.ndarray, notes: list[str]
 ) -> list[float]:
     """What to multiply the frames and the reference by, if the first are `ratio` times as large."""
-    # A gain changes all values alike. A body that changes them as much changes their shape too.
-    sizes = np.abs([frame / ratio, reference]) + 0.2 * typical_size(reference)
-    reshaping = np.ptp(np.nanquantile(np.log(sizes[0] / sizes[1]), [0.25, 0.75]))
+    reshaping = _reshaping(ratio, frame, reference)
     power = float(power_of_ten(np.array(ratio), reshaping))
     if power == 1 or abs(np.log(ratio)) < 5 * reshaping:
         if abs(np.log(ratio)) > max(np.log(thresholds.SAME_GAIN), 2 * reshaping):
@@ -63,10 +74,10 @@ def check_offset(template: Template, frames: list[np.ndarray]) -> None:
     """Refuse frames with a large offset, which flattens them but leaves their likeness."""
     if template.two_electrode:  # The contacts are an offset.
         return
-    # A large central insulator flattens a frame too, but barely raises its largest values.
+    # A large central insulator flattens a frame too, but it narrows the gaps between its values.
     flat = spreads(template, np.array(frames)) < thresholds.FLAT
-    sizes = np.array([template.size(frame) for frame in frames])
-    if flat.all() or (flat & (sizes > 2.5 * sizes.min())).any():
+    gaps = np.nanstd(np.array(frames)[:, template.idle], axis=1)
+    if flat.all() or (flat & (gaps > thresholds.NARROWED * gaps.max())).any():
         raise InputError(
             "The values are nearly all alike, as if they shared an offset. Subtract the "
             "converter's zero level; if an insulator fills the body, give a reference."

@@ -153,7 +153,11 @@ class FaultFinder:
         squares = np.square(frames) @ means
         spread = squares - np.square(np.abs(frames) @ means)
         spread = np.divide(spread, squares, out=np.zeros_like(spread), where=squares > 0)
-        stuck = (spread[:-1] < thresholds.STUCK**2 * spread[-1]) & (spread[-1] > 0.01)
+        varied = spread[-1] > 0.01
+        kept = spread[:-1] / np.where(varied, spread[-1], np.inf)
+        # A large insulator at the centre flattens all groups alike.
+        liveliest = kept.max(1, keepdims=True, initial=0).clip(_TINY, 1)
+        stuck = varied & (kept < thresholds.STUCK**2 * liveliest)
         found = (stuck | (squares[:-1] < self._faint**2 * squares[-1])) & (counts >= 4)
         if not found.any():
             return np.full(len(values), -1)

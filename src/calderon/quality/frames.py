@@ -10,7 +10,13 @@ from calderon.quality import thresholds
 from calderon.quality.changes import ChangeModel
 from calderon.quality.chest import is_chest
 from calderon.quality.faults import Fault, FaultFinder
-from calderon.quality.likeness import Template, correlations, typical_size, upper_median
+from calderon.quality.likeness import (
+    Template,
+    correlations,
+    nearest_values,
+    typical_size,
+    upper_median,
+)
 from calderon.quality.orders import Convention
 
 _SLIPS = -3, -2, -1, 1, 2, 3
@@ -165,12 +171,18 @@ class FrameCheck:
         return usual if len(self._usual) > 2 else max(usual, self.model.own_errors.std())
 
     def _is_offset(self, frames: np.ndarray) -> np.ndarray:
-        """Whether frames differ from the baseline by little but one number added to all values."""
-        changes = frames[:, self.model.rows] - self.model.baseline
+        """Whether frames differ from the baseline by little but one number added to all values.
+
+        A large insulator at the centre nearly does that too, but spares those next to the drive.
+        """
+        baseline = self.model.baseline
+        changes, nearest = frames[:, self.model.rows] - baseline, nearest_values(baseline)
         shifts = upper_median(changes)
         scatter = upper_median(np.abs(changes - shifts))
-        large = np.abs(shifts) > thresholds.LARGE_CHANGE * typical_size(self.model.baseline)
-        return (large & (scatter < thresholds.OFFSET_SCATTER * np.abs(shifts)))[:, 0]
+        large = np.abs(shifts) > thresholds.LARGE_CHANGE * typical_size(baseline)
+        spared = np.abs(upper_median((changes - shifts)[:, nearest] / baseline[nearest]))
+        even = scatter < thresholds.OFFSET_SCATTER * np.abs(shifts)
+        return (large & even & ~(spared > thresholds.LARGE_CHANGE))[:, 0]
 
     def __call__(self, frames: np.ndarray) -> Findings:
         """Judge real frames in the protocol's order.

@@ -4,6 +4,7 @@ A thorax changes single values fivefold but keeps their signs and their rough or
 values are compressed to about their logarithms, and then correlated.
 """
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -24,6 +25,14 @@ def upper_median(values: np.ndarray) -> np.ndarray:
     """
     place = np.isfinite(values).sum(-1, keepdims=True) // 2
     return np.take_along_axis(np.sort(values), place.clip(max=values.shape[-1] - 1), -1)
+
+
+def nearest_values(frame: np.ndarray) -> np.ndarray:
+    """The places of the largest values, which are measured next to the drive.
+
+    About one is taken for each electrode. Of all values, they feel a body's centre least.
+    """
+    return np.argsort(np.abs(frame))[-math.isqrt(len(frame)) :]
 
 
 def typical_size(values: np.ndarray) -> np.ndarray:

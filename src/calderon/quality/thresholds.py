@@ -83,8 +83,10 @@ MIRROR_LEAD = 3
 """Data this many times nearer to the reversed reference is a mirror image. By judgement."""
 FLAT = 0.15
 """Values that spread less than this share of the disk's spread have an offset. By judgement."""
+NARROWED = 0.7
+"""But not if, in volts, they spread under this share of the other frame's. By judgement."""
 FLATTENED = 0.5
-"""Under this share they may have one. By judgement."""
+"""Under this share of the disk's spread they may have one. By judgement."""
 PLAUSIBLE_VOLTS = 50
 """No EIT device measures more, so typical values above it are in another unit. By judgement."""
 OUTLINE_FITS = 0.02
