@@ -274,10 +274,20 @@ def froth(rng):
     return painted(*[(disk(centre, rng.uniform(0.04, 0.07)), -4.6) for centre in centres]), water
 
 
+def horseshoe(rng):
+    """A thick wall that is open on one side."""
+    radius, heading, value = rng.uniform(0.45, 0.7), direction(rng), contrast(rng)
+    centre = places(rng, [radius])[0]
+    mouth = box(centre + radius * heading, radius, 0.35 * radius, heading)
+    return painted(
+        (disk(centre, radius), value), (disk(centre, 0.6 * radius), 0), (mouth, 0)
+    ), water
+
+
 USUAL = objects, at_the_wall, many, nested, layer, smooth, rods, ball
 FURTHER = faint, large, lining, drifted, beside_a_fixture, in_uneven_water
-FURTHER += chequered, sectors, ripples, pipe, baffles, cross
-UNFORESEEN = spiral, leaning_rod, strata, graded, bullseye, froth
+FURTHER += chequered, sectors, ripples, pipe, baffles, cross, bullseye
+UNFORESEEN = spiral, leaning_rod, strata, graded, horseshoe, froth
 """No prior has these. Keep it so: they measure what happens to a body that nobody expected."""
 
 KINDS = USUAL + FURTHER + UNFORESEEN

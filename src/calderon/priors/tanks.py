@@ -260,7 +260,7 @@ def fixtures(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
 
 
 def tank(rng: np.random.Generator, pixels: int = PIXELS) -> np.ndarray:
-    """Objects of any number and shape, plates, layers, linings, mosaics and smooth fields.
+    """Objects of any number and shape, shells, plates, layers, linings, mosaics and smooth fields.
 
     All of them may reach the wall. Contrasts run from 1% to a thousandfold.
     """
