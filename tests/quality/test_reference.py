@@ -4,7 +4,7 @@ import pytest
 import calderon
 from calderon.data.measurement import ElectrodeData
 from calderon.geometry.builtin import BUILTIN
-from calderon.quality.chest import is_chest
+from calderon.quality.chest import check_absolute, is_chest
 from calderon.quality.reference import with_own_reference
 from calderon.quality.verification import verify
 
@@ -69,9 +69,20 @@ def test_real_chests_are_known_and_keep_their_values(shared, file):
     assert "scaled back" not in str(data.notes)
 
 
-def test_an_absolute_image_of_a_chest_is_refused_with_the_reason(shared):
+@pytest.mark.parametrize("file", CHESTS)
+def test_an_absolute_image_of_a_chest_is_refused_with_the_reason(shared, file):
     with pytest.raises(calderon.InputError, match=r"those of a chest.*Give a reference"):
-        calderon.reconstruct(shared / "eidors/P04P-1016.get", absolute=True)
+        calderon.reconstruct(f"{shared}/{file}", absolute=True)
+
+
+def test_a_flat_tank_with_a_large_conductor_is_not_refused_as_a_chest(tank):
+    frame = RING.protocol.voltages(tank(16).with_disk(0.25, 0.65, 100))
+    with pytest.raises(calderon.InputError, match="those of a chest"):
+        check_absolute(RING, frame, is_flat_tank=lambda: False)
+    image = calderon.reconstruct(frame, instrument=RING, pixels=32)
+
+    disk = np.abs(image.x + 1j * image.y[:, None] - 0.25) < 0.65
+    assert ((image.labels[0] == 2) == disk).mean() > 0.95
 
 
 def test_a_real_tank_picks_its_empty_frame(shared):

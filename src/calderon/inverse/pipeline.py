@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator
 from contextlib import closing, nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from calderon.inverse.grid import Grid
 from calderon.inverse.methods import METHODS, Default
 from calderon.inverse.options import Imaging, Reading
 from calderon.inverse.phase import with_phase
+from calderon.inverse.policy import is_flat_tank
 from calderon.inverse.reconstructor import Reconstructor, prepared
 from calderon.quality.ambiguity import unsure
 from calderon.quality.chest import check_absolute
@@ -181,7 +183,8 @@ def prepare(
                 data = with_own_reference(data, progress, breathing=breathing)
             if data.reference is None and not (imaging.as_stated or breathing):
                 frame = fullest(spaced(data.voltages, SAMPLED_FRAMES))
-                data = data.noting(*check_absolute(data.instrument, frame))
+                flat = partial(is_flat_tank, data.instrument, frame)
+                data = data.noting(*check_absolute(data.instrument, frame, flat))
             told("preparing", 0.5)
         calibrated = calibrate(data, progress=progress, breathing=breathing, **settings)
         grid = _grid(calibrated, imaging.pixels, samples)

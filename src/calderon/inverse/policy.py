@@ -19,7 +19,8 @@ Each frame is judged by itself, so it has the same image alone, in a recording a
 import numpy as np
 
 from calderon.data.image import Image
-from calderon.data.measurement import BallData
+from calderon.data.measurement import BallData, ElectrodeData
+from calderon.geometry.instrument import Instrument
 from calderon.inverse.calibration import Calibrated
 from calderon.inverse.grid import Grid
 from calderon.inverse.learned.chest.belt import is_belt
@@ -58,6 +59,18 @@ def learned(method: Learned, calibrated: Calibrated, grid: Grid) -> Reconstructo
     if not method.check:
         raise InputError("The check against physics chooses the model. Keep it, or name a model.")
     return (_for_electrodes if instrument else _for_matrices)(method, calibrated, grid)
+
+
+def is_flat_tank(instrument: Instrument, frame: np.ndarray) -> bool:
+    """Whether some body in a flat round tank is known to explain a frame without a reference."""
+    from calderon.inverse.learned.tank.model import TankModel
+    from calderon.inverse.learned.tank.reconstructor import TankReconstructor
+
+    if not TankModel.rings.include(instrument):
+        return False
+    calibrated = Calibrated(ElectrodeData(instrument=instrument, voltages=frame[None]))
+    made = TankReconstructor(load_model("tank"), Learned(), calibrated, Grid(8))
+    return made.explains_as_flat(frame)
 
 
 def _for_matrices(method: Learned, calibrated: Calibrated, grid: Grid) -> Reconstructor:

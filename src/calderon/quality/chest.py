@@ -1,5 +1,7 @@
 """Telling a chest from a tank, by one frame."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from calderon.forward.ring import UNSEEN_CONTACT, Ring
@@ -126,8 +128,13 @@ def is_chest(instrument: Instrument, frame: np.ndarray) -> bool:
     )
 
 
-def check_absolute(instrument: Instrument, frame: np.ndarray) -> list[str]:
+def check_absolute(
+    instrument: Instrument, frame: np.ndarray, is_flat_tank: Callable[[], bool]
+) -> list[str]:
     """Refuse a frame whose absolute image would show the body's shape rather than its inside.
+
+    Args:
+        is_flat_tank: Asked before refusing, since a large object bends the values as a shape does.
 
     Returns:
         A note if the frame may be a tall tank's.
@@ -137,11 +144,11 @@ def check_absolute(instrument: Instrument, frame: np.ndarray) -> list[str]:
         return []
     departure, tall = roundness.departures(frame[None])[0], roundness.solidity > thresholds.TALL
     misshapen = roundness.exceeds(departure, thresholds.MISSHAPEN)
-    if misshapen and (tall or roundness.is_oval(departure)):
+    if misshapen and (tall or roundness.is_oval(departure)) and not is_flat_tank():
         raise InputError(
             "The voltages are those of a chest, or of another body that is not flat and round, so "
             "an absolute image would be wrong. Give a reference, or describe the body in an "
-            "instrument file. If it is a flat tank with a large object, pass --as-stated."
+            "instrument file. If it is a flat round tank after all, pass --as-stated."
         )
     return [
         "The voltages fall off as in a tall tank, which a conductor at the centre of a flat one "

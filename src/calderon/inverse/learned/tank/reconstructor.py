@@ -34,6 +34,7 @@ _SOME_DOUBT, _MOST_DOUBT = 0.15, 0.22
 They were set on the benchmark of tanks, with other bodies than it reports on."""
 _CLEAR = 3.0  # Doubt counts only if the signal is so many times its noise.
 _SURELY_TALL = 4.0  # Log odds. Training shows far more tall tanks than flat ones that look so.
+_EXPLAINED = 1.5  # Without a reference, the misfits of chests and of oval bodies lie above this.
 _FAR_OFF = 3.0  # From this misfit on, any frame is outside the prior.
 
 Group = tuple[np.ndarray, TankEncoding, Belief]
@@ -121,6 +122,15 @@ class TankReconstructor(Reconstructor):
             moved, misfit[poor] = self._correction(*own)
             belief = belief.having(poor, moved)
         return belief, misfit, (doubt > _MOST_DOUBT) | (misfit > _FAR_OFF)
+
+    def explains_as_flat(self, frame: np.ndarray) -> bool:
+        """Whether the network is sure that the tank is flat, and its own image fits the frame.
+
+        A corrected image would not tell, since it can imitate a wrong shape.
+        """
+        ((_, encoding, belief),) = self._groups(frame[None])
+        flat = not self.tank.tallness and belief.tall[0] < -_SURELY_TALL
+        return bool(flat and self._check(encoding, belief).misfit[0] < _EXPLAINED)
 
     def _draws(self, frames: np.ndarray, groups: list[Group]) -> np.ndarray:
         """A frame's depend on the seed and its data alone."""
