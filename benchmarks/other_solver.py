@@ -14,7 +14,7 @@ import calderon
 from calderon.forward.noise import add_noise
 from calderon.geometry import fourier
 
-BODIES, MODES = 48, 32
+BODIES, MODES, FEWER_MODES = 48, 32, (8, 12, 16, 24)
 NOISE = {"shape": 0.02, "three-phase": 0.01, "lognormal": 0.01}
 
 
@@ -72,9 +72,11 @@ def main():
         error = scores(own.data.ntd[:])["relative_l1"]
         report(f"{prior} at {noise:.0%} noise, our solver: relative L1", error)
         for name, made in MESHES.items():
-            found = scores(ntd_matrices(*made(), truth))
+            found = scores(matrices := ntd_matrices(*made(), truth))
             report(f"  {name}: as a multiple of that", found["relative_l1"] / error, at_most=1.3)
             report("    coverage", found["coverage"], at_least=0.85)
+            least = min(scores(fourier.truncate(matrices, n))["coverage"] for n in FEWER_MODES)
+            report(f"    the least coverage with {FEWER_MODES} modes", least, at_least=0.85)
 
 
 if __name__ == "__main__":

@@ -17,8 +17,8 @@ def disc(z):
 
 
 @pytest.fixture(scope="module")
-def meshed():
-    """The matrices of an empty disk and of `disc`, on plain triangles."""
+def solve():
+    """A function from a body to its matrix, on plain triangles."""
     mesh, element = skfem.MeshTri.init_circle(5), skfem.ElementTriP1()
     basis, rim = skfem.Basis(mesh, element), skfem.FacetBasis(mesh, element)
     x, y = rim.global_coordinates()
@@ -32,7 +32,12 @@ def meshed():
         )
         return currents.T @ skfem.solve(form.assemble(basis)[1:, 1:], currents)
 
-    return ntd(lambda z: 1), ntd(disc)
+    return ntd
+
+
+@pytest.fixture(scope="module")
+def meshed(solve):
+    return solve(lambda z: 1), solve(disc)
 
 
 @pytest.fixture(scope="module")
@@ -110,3 +115,14 @@ def test_a_reference_is_a_file_an_array_or_a_frame(meshed, tmp_path):
 def test_intervals_allow_for_a_mesh_that_few_modes_cannot_show(meshed, truth, n_modes):
     ntd = add_noise(fourier.truncate(meshed[1][None], n_modes), 0.01, np.random.default_rng(2))
     assert calderon.score(calderon.reconstruct(ntd, pixels=128), truth)["coverage"] > 0.9
+
+
+def test_intervals_allow_for_a_mesh_that_hides_behind_large_shapes(solve):
+    shapes = calderon.simulate("shape", 16, n_modes=4, grid=32, pixels=128).conductivity[:]
+
+    def pixels(z):
+        return tuple(np.rint((np.array([z.imag, z.real]) + 1) * 127 / 2).astype(int))
+
+    ntd = np.array([solve(lambda z, shape=shape: shape[pixels(z)]) for shape in shapes])
+    ntd = add_noise(fourier.truncate(ntd, 12), 0.02, np.random.default_rng(0))
+    assert calderon.score(calderon.reconstruct(ntd, pixels=128), shapes)["coverage"] > 0.9

@@ -18,8 +18,6 @@ from calderon.inverse.linear.priors import plain_prior
 from calderon.inverse.linear.spectrum import MODES
 
 _FEWEST_MODES = 8
-_TELLING_MODES = 16  # With fewer, many bodies have a trace that has not faded by the last one.
-_HIDDEN = 0.015  # An error can then hide in it, and moves the log of the background by this.
 _HARMLESS = 0.001  # A fall of j R_jj over the last quarter of the modes that moves no image.
 _CLEARLY = 4  # Standard deviations of the noise.
 _USUAL_SHARE = 0.1  # The mean of an exponential prior on the error at the last mode.
@@ -146,11 +144,19 @@ class MeshErrors:
     doubts: np.ndarray
 
 
+def _hidden_error(n_modes: int) -> float:
+    """The deviation in the log of the background from an error that a body's trace hides.
+
+    With more modes the trace fades and the error grows. The law is read off scikit-fem's meshes.
+    """
+    return 0.022 * min(13 / n_modes, 1) ** 4 * (n_modes < MODES)
+
+
 def mesh_errors(matrices: np.ndarray) -> MeshErrors:
     """Of NtD matrices of the disk, with any background and noise."""
     found = MeshErrors(matrices, *np.zeros((2, len(matrices))))
     given = matrices.shape[-1] // 2
-    found.doubts[:] = hidden = _HIDDEN * (given < _TELLING_MODES)
+    found.doubts[:] = hidden = _hidden_error(given)
     if (n := min(given, MODES)) < _FEWEST_MODES:
         return found
     ntd = truncate(matrices, n)
