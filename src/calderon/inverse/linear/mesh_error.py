@@ -18,6 +18,9 @@ from calderon.inverse.linear.priors import plain_prior
 from calderon.inverse.linear.spectrum import MODES
 
 _FEWEST_MODES = 8
+# An error can hide in a body's trace, until that fades. For numbers of modes, this is how far it
+# then moves the log of the background, as read off scikit-fem's meshes.
+_HIDDEN = (8, 12, 16, 20, 32), (0.015, 0.023, 0.01, 0.004, 0)
 _HARMLESS = 0.001  # A fall of j R_jj over the last quarter of the modes that moves no image.
 _CLEARLY = 4  # Standard deviations of the noise.
 _USUAL_SHARE = 0.1  # The mean of an exponential prior on the error at the last mode.
@@ -144,19 +147,11 @@ class MeshErrors:
     doubts: np.ndarray
 
 
-def _hidden_error(n_modes: int) -> float:
-    """The deviation in the log of the background from an error that a body's trace hides.
-
-    With more modes the trace fades and the error grows. The law is read off scikit-fem's meshes.
-    """
-    return 0.022 * min(13 / n_modes, 1) ** 4 * (n_modes < MODES)
-
-
 def mesh_errors(matrices: np.ndarray) -> MeshErrors:
     """Of NtD matrices of the disk, with any background and noise."""
     found = MeshErrors(matrices, *np.zeros((2, len(matrices))))
     given = matrices.shape[-1] // 2
-    found.doubts[:] = hidden = _hidden_error(given)
+    found.doubts[:] = hidden = float(np.interp(given, *_HIDDEN))
     if (n := min(given, MODES)) < _FEWEST_MODES:
         return found
     ntd = truncate(matrices, n)
