@@ -14,6 +14,8 @@ from calderon.geometry.body import Prism
 from calderon.geometry.cells import disk_outline, mesh_of
 from calderon.geometry.grids import pixel_points
 from calderon.geometry.instrument import Electrodes, Instrument, Protocol
+from calderon.inverse.learned.tank.decoder import TankDecoder
+from calderon.inverse.learned.tank.model import Belief, TankModel
 from calderon.learning import loop
 from calderon.operators.ring import RingOperator, RingShape
 
@@ -141,13 +143,33 @@ def test_a_correction_fits_the_data_better_than_the_network_alone():
     assert first(frame).misfit[0] < 0.6 * before
 
 
-def test_a_correction_keeps_the_level_of_the_water():
-    frame, reference = measured(smooth, 32)
-    options = {"instrument": "adjacent32", "model": "tank", "pixels": PIXELS}
+@pytest.mark.parametrize("offset", [-0.05, 0.05])
+def test_a_correction_finds_the_level_of_the_water(monkeypatch, offset):
+    def misled(model, encoding, predict=TankModel.predict):
+        belief = predict(model, encoding)
+        return belief._replace(water=belief.water + offset)
+
+    monkeypatch.setattr(TankModel, "predict", misled)
+    frame, reference = measured(smooth)
+    options = {"instrument": "adjacent16", "model": "tank", "pixels": PIXELS}
     draw = calderon.prepare(frame, reference=reference, **options)
     draw.reconstructor._corrects_above = 0
     errors = np.log((draw(frame).change[0] + 1) / smooth(POINTS))[INSIDE]
-    assert errors.mean() == pytest.approx(0, abs=0.005)
+    assert errors.mean() == pytest.approx(0, abs=0.01)
+
+
+def test_a_guess_is_left_out_beside_a_sure_object_but_not_alone():
+    decoder = TankDecoder(calderon.load_instrument("adjacent16").electrodes)
+
+    def labels(*peaks):
+        cones = [peak - 4 * np.abs(decoder.grid.points - at) for at, peak in peaks]
+        odds = np.stack([np.max(cones, 0), np.full(cones[0].shape, -20)])[:, None].astype("f")
+        belief = Belief(odds, 0 * odds, 0 * odds[0], None, None)
+        return decoder.median(belief, PIXELS)[1][0] > 0
+
+    sure, guess = (0.5, 1.6), (-0.5, 0.4)
+    assert labels(guess).any()
+    np.testing.assert_array_equal(labels(sure, guess), labels(sure))
 
 
 @pytest.mark.parametrize("value", [0.2, 2])

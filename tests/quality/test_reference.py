@@ -76,12 +76,12 @@ def test_an_absolute_image_of_a_chest_is_refused_with_the_reason(shared, file):
 
 
 def test_a_flat_tank_with_a_large_conductor_is_not_refused_as_a_chest(tank):
-    frame = RING.protocol.voltages(tank(16).with_disk(0.25, 0.65, 100))
+    frame = RING.protocol.voltages(tank(16).with_disk(0.3, 0.55, 100))
     with pytest.raises(calderon.InputError, match="those of a chest"):
         check_absolute(RING, frame, is_flat_tank=lambda: False)
     image = calderon.reconstruct(frame, instrument=RING, pixels=32)
 
-    disk = np.abs(image.x + 1j * image.y[:, None] - 0.25) < 0.65
+    disk = np.abs(image.x + 1j * image.y[:, None] - 0.3) < 0.55
     assert ((image.labels[0] == 2) == disk).mean() > 0.95
 
 

@@ -19,7 +19,7 @@ from calderon.inverse.learned.tank.model import SPREAD_LEVEL, Belief
 _LENGTHS = 0.16, 0.4, 0.3  # Over which each field is correlated, in radii.
 _DEVIATIONS = 1.5, 1.8, 1.8  # Of each field; a logistic law's is 1.8.
 _CELLS = 400, 25  # Of the mesh for derivatives, which may be rough.
-_MOST_STEPS = 3
+_MOST_STEPS = 4
 _SETTLED = 0.25  # The misfit that needs no further step.
 _CLOSENESS = 0.5  # The share of the tank's tolerance that is fitted down to.
 _REACH = 0.5  # Of a Gauss-Newton step, since whole ones overshoot. It shrinks where one fails.

@@ -10,7 +10,23 @@ from calderon.inverse.learned.decoder import RegionDecoder
 from calderon.inverse.learned.parts import SIZES, SOFTNESS, at_rank, logistic_scales, odds_of_each
 from calderon.inverse.learned.tank.model import GRID, SPREAD_LEVEL, Belief
 
-_WATER_DOUBT = 1.5  # Set on the benchmark of tanks, with other bodies than it reports on.
+_STRONG = 1.5  # A log contrast. Stronger objects change the data little more.
+_WATER_DOUBT = 4.0  # Set on the benchmark of tanks, with other bodies than it reports on.
+
+
+def _without_guesses(odds: np.ndarray) -> np.ndarray:
+    """Lower odds that are barely above even, since a real tank's errors get such odds.
+
+    An edge keeps its place, as it has high odds beside it. So does a frame's likeliest object.
+    """
+    nearby = odds
+    for step in 1, -1, 2, -2:  # Round the tank.
+        nearby = np.maximum(nearby, np.roll(nearby, step, -2))
+    for _ in range(2):  # Along its radii.
+        nearby[..., 1:] = np.maximum(nearby[..., 1:], nearby[..., :-1])
+        nearby[..., :-1] = np.maximum(nearby[..., 1:], nearby[..., :-1])
+    firm = odds.max((0, 2, 3), keepdims=True).clip(max=2 * SOFTNESS)
+    return odds - (firm - nearby).clip(0, SOFTNESS)
 
 
 class TankDecoder:
@@ -26,10 +42,14 @@ class TankDecoder:
         return water.mean(1) @ self._areas
 
     def doubt(self, belief: Belief) -> np.ndarray:
-        """The share of the area that may be of the wrong kind, plus the water's weighted spread."""
-        wrong = 1 / (1 + np.exp(np.abs(odds_of_each(belief.odds)).clip(max=40)))
-        water = np.exp(belief.spreads[2].clip(max=1)) * _WATER_DOUBT
-        return (wrong.sum(0) + water).mean(1) @ self._areas
+        """The mean error in log γ that the network expects: of kinds, contrasts and the water."""
+        chances = 1 / (1 + np.exp(-odds_of_each(belief.odds).clip(-40)))
+        spreads = np.exp(belief.spreads.clip(max=1))
+        contrasts, leeway = np.exp(belief.sizes), np.exp(spreads[:2])
+        of_kinds = np.minimum(chances, 1 - chances) * contrasts.clip(max=_STRONG)
+        widths = (contrasts * leeway).clip(max=_STRONG) - (contrasts / leeway).clip(max=_STRONG)
+        objects = (of_kinds + chances * widths / 2).sum(0)
+        return (objects + _WATER_DOUBT * spreads[2]).mean(1) @ self._areas
 
     def _paint(
         self, odds: np.ndarray, sizes: np.ndarray, water: np.ndarray, pixels: int
@@ -43,7 +63,8 @@ class TankDecoder:
 
     def median(self, belief: Belief, pixels: int) -> tuple[np.ndarray, np.ndarray]:
         """Conductivities and labels. Odds are interpolated and then cut, so edges are sharp."""
-        return self._paint(odds_of_each(belief.odds), belief.sizes, belief.water, pixels)
+        odds = _without_guesses(odds_of_each(belief.odds))
+        return self._paint(odds, belief.sizes, belief.water, pixels)
 
     def quantile(self, belief: Belief, rank: np.ndarray | float, pixels: int) -> np.ndarray:
         """The conductivity that each point stays below, with the log odds `rank`."""

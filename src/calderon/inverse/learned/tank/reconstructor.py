@@ -29,7 +29,7 @@ from calderon.quality.values import TooFewValuesError
 from calderon.runtime.chance import generator
 
 _RANK = float(logit((1 + LEVEL) / 2))  # Of an interval's upper end.
-_SOME_DOUBT, _MOST_DOUBT = 0.15, 0.22
+_SOME_DOUBT, _MOST_DOUBT = 0.3, 0.75
 """From the first on a correction is worth its time, and from the second total variation errs less.
 They were set on the benchmark of tanks, with other bodies than it reports on."""
 _CLEAR = 3.0  # Doubt counts only if the signal is so many times its noise.
