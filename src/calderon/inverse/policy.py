@@ -126,7 +126,8 @@ def _or_total_variation(
     from calderon.inverse.learned.refinement import ClassicalOpinion, Refinement
 
     def doubted(images: Image) -> np.ndarray:
-        return _outside(images) | ((images.labels[:, grid.inside] > 0).mean(1) > most_filled)
+        filled = most_filled < 1 and (images.labels[:, grid.inside] > 0).mean(1) > most_filled
+        return _outside(images) | filled
 
     edged = TotalVariation()
     return Refinement(

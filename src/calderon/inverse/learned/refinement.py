@@ -119,6 +119,7 @@ class Refinement(Reconstructor):
     ) -> None:
         self._first, self._second, self._lock = first, cache(second), threading.Lock()
         self._doubted, self._preferred, self.notes = doubted, preferred, first.notes
+        self.batch = first.batch
 
     def __call__(self, frames: np.ndarray) -> Image:
         images = self._first(frames)

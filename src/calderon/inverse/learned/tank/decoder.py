@@ -9,24 +9,30 @@ from calderon.geometry.ring_grid import RingGrid
 from calderon.inverse.learned.decoder import RegionDecoder
 from calderon.inverse.learned.parts import SIZES, SOFTNESS, at_rank, logistic_scales, odds_of_each
 from calderon.inverse.learned.tank.model import GRID, SPREAD_LEVEL, Belief
+from calderon.runtime.compiled import compiled
 
 _STRONG = 1.5  # A log contrast. Stronger objects change the data little more.
+_SPARSE = 3  # A mean over the tank needs only every third angle.
 _WATER_DOUBT = 4.0  # Set on the benchmark of tanks, with other bodies than it reports on.
 
 
-def _without_guesses(odds: np.ndarray) -> np.ndarray:
-    """Lower odds that are barely above even, since a real tank's errors get such odds.
+@compiled()
+def _without_guesses(odds: np.ndarray, firm: np.ndarray) -> np.ndarray:
+    """Lower the odds that stay below each frame's `firm` all round: a real tank's errors get those.
 
-    An edge keeps its place, as it has high odds beside it. So does a frame's likeliest object.
+    An edge keeps its place, since it has high odds beside it.
     """
-    nearby = odds
-    for step in 1, -1, 2, -2:  # Round the tank.
-        nearby = np.maximum(nearby, np.roll(nearby, step, -2))
-    for _ in range(2):  # Along its radii.
-        nearby[..., 1:] = np.maximum(nearby[..., 1:], nearby[..., :-1])
-        nearby[..., :-1] = np.maximum(nearby[..., 1:], nearby[..., :-1])
-    firm = odds.max((0, 2, 3), keepdims=True).clip(max=2 * SOFTNESS)
-    return odds - (firm - nearby).clip(0, SOFTNESS)
+    lowered, (kinds, frames, angles, rings) = odds.copy(), odds.shape
+    for kind, frame in np.ndindex(kinds, frames):
+        field, enough = odds[kind, frame], firm[frame]
+        for at in np.flatnonzero((field > -SOFTNESS) & (field < enough)):
+            (angle, ring), nearby = divmod(at, rings), -SOFTNESS
+            for other in range(angle - 3, angle + 4):
+                row = field[other - angles * (other >= angles)]
+                for near in range(max(ring - 2, 0), min(ring + 3, rings)):
+                    nearby = max(nearby, row[near])
+            lowered[kind, frame, angle, ring] -= min(max(enough - nearby, 0), SOFTNESS)
+    return lowered
 
 
 class TankDecoder:
@@ -43,9 +49,10 @@ class TankDecoder:
 
     def doubt(self, belief: Belief) -> np.ndarray:
         """The mean error in log γ that the network expects: of kinds, contrasts and the water."""
-        chances = 1 / (1 + np.exp(-odds_of_each(belief.odds).clip(-40)))
-        spreads = np.exp(belief.spreads.clip(max=1))
-        contrasts, leeway = np.exp(belief.sizes), np.exp(spreads[:2])
+        fields = belief.odds, belief.sizes, belief.spreads
+        odds, sizes, spreads = (field[:, :, ::_SPARSE].copy() for field in fields)
+        chances, spreads = expit(odds_of_each(odds)), np.exp(spreads.clip(max=1))
+        contrasts, leeway = np.exp(sizes), np.exp(spreads[:2])
         of_kinds = np.minimum(chances, 1 - chances) * contrasts.clip(max=_STRONG)
         widths = (contrasts * leeway).clip(max=_STRONG) - (contrasts / leeway).clip(max=_STRONG)
         objects = (of_kinds + chances * widths / 2).sum(0)
@@ -63,8 +70,9 @@ class TankDecoder:
 
     def median(self, belief: Belief, pixels: int) -> tuple[np.ndarray, np.ndarray]:
         """Conductivities and labels. Odds are interpolated and then cut, so edges are sharp."""
-        odds = _without_guesses(odds_of_each(belief.odds))
-        return self._paint(odds, belief.sizes, belief.water, pixels)
+        odds = odds_of_each(belief.odds)
+        firm = odds.max((0, 2, 3)).clip(max=2 * SOFTNESS)  # So the likeliest object always stays.
+        return self._paint(_without_guesses(odds, firm), belief.sizes, belief.water, pixels)
 
     def quantile(self, belief: Belief, rank: np.ndarray | float, pixels: int) -> np.ndarray:
         """The conductivity that each point stays below, with the log odds `rank`."""

@@ -51,6 +51,8 @@ class TankReconstructor(Reconstructor):
             network doubts is then moved too. With None, every image stays the network's.
     """
 
+    batch = 128  # So that the few frames that need a correction share its steps.
+
     def __init__(
         self,
         model: Any,
