@@ -28,19 +28,18 @@ INSIDE = np.abs(POINTS) < 1
 def solver(count, tall):
     ring = calderon.load_instrument(f"adjacent{count}")
     if not tall:
-        return ring, BodyModel(mesh_of(ring, 12_000))
+        return BodyModel(mesh_of(ring, 12_000))
     sizes = {"levels": np.ones(count), "heights": np.full(count, 0.15)}
     body = Prism(section=disk_outline(ring.electrodes), height=2.0, **sizes)
-    return ring, BodyModel(
-        mesh_of(Instrument.on(body, name="tall", protocol=ring.protocol), 25_000)
-    )
+    return BodyModel(mesh_of(Instrument.on(body, name="tall", protocol=ring.protocol), 25_000))
 
 
-def measured(body, count=16, *, tall=False):
+def measured(body, count=16, *, tall=False, drive="adjacent"):
     """The frame of a conductivity that is a function of x + iy, and that of the empty tank."""
-    ring, model = solver(count, tall)
+    model = solver(count, tall)
     cells = body(model.mesh.centres[:, :2] @ [1, 1j])
-    frames = ring.protocol.voltages(model.impedance(np.array([cells, np.ones_like(cells)]), 0.01))
+    protocol = calderon.load_instrument(f"{drive}{count}").protocol
+    frames = protocol.voltages(model.impedance(np.array([cells, np.ones_like(cells)]), 0.01))
     return frames * np.random.default_rng(0).normal(1, 0.001, frames.shape)
 
 
@@ -141,6 +140,27 @@ def test_a_correction_fits_the_data_better_than_the_network_alone():
     before = first(frame).misfit[0]
     first.reconstructor._corrects_above = 0
     assert first(frame).misfit[0] < 0.6 * before
+
+
+@pytest.mark.parametrize("count", [16, 32])
+def test_a_correction_helps_under_a_protocol_that_misses_some_transfers(count):
+    def layer(z):
+        return np.where(z.real > 0.1, 0.12, 1)
+
+    frame, reference = measured(layer, count, drive="opposite")
+    options = {"instrument": f"opposite{count}", "model": "tank", "pixels": PIXELS}
+    draw = calderon.prepare(frame, reference=reference, **options)
+    assert draw(frame).misfit[0] < 2
+    draw.reconstructor._corrects_above = 0
+    assert error(draw(frame), layer) < 0.08
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_tank_is_flat_where_the_protocol_cannot_show_its_height(seed):
+    frames = measured(half, 8, drive="opposite")
+    frame, reference = frames * np.random.default_rng(seed).normal(1, 0.005, frames.shape[1])
+    draw = calderon.prepare(frame, reference=reference, instrument="opposite8", model="tank")
+    assert draw.reconstructor.tank.tallness < 0.05
 
 
 @pytest.mark.parametrize("offset", [-0.05, 0.05])

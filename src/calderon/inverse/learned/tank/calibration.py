@@ -18,6 +18,7 @@ TALL = 0.25
 """From this `tallness` on, an absolute image of a tank must allow for its height."""
 
 _DECAYS = np.array([0, 1, 2, 4, 8, 16])  # Of a transfer with the distance, by radii.
+_RIDGE = 0.02  # On all of them but the flat one.
 _TOO_SMALL = 0.1  # Of the median value: a smaller one's ratio to its model is mostly error.
 _LEAST_GAIN = 0.1
 _LEAST_TOLERANCE = 0.03  # What the check's coarse mesh gets wrong of a smooth body.
@@ -88,6 +89,8 @@ def _falloff(
     system = np.c_[flat @ decays, values][used] / error_scales(values, used)[used, None]
     contacts = orth(ring.contact_effects.T[used] / error_scales(values, used)[used, None])
     system -= contacts @ (contacts.T @ system)
+    # Where the protocol cannot tell, as with opposite drive on 8 electrodes, the tank stays flat.
+    system = np.r_[system, _RIDGE * np.diag(np.linalg.norm(system, axis=0))[1:-1]]
     falloff = decays @ nnls(system[:, :-1], system[:, -1])[0]
     return np.maximum(falloff, 0.01 * falloff.max()) if falloff.any() else 1 + falloff
 

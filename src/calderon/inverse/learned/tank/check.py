@@ -89,7 +89,8 @@ class TankCheck:
         images = self._decoder.median(belief, CHECK_PIXELS)[0]
         water = images[:, :1, :1]
         ratios = self._flat.ratios(shares := water / (water + images))
-        residual = encoder.residual(encoding.signal, ratios)
-        excess = encoder.excess(encoding.rise + np.log(water.ravel()), ratios)
+        simulated, rise = encoder.simulated(ratios)
+        residual = encoder.residual(encoding.signal, simulated)
+        excess = encoder.excess(encoding.rise + np.log(water.ravel()) - rise)
         misfit = encoding.weigh(residual, _edge_allowance(shares - 0.5))
         return Checked(shares, ratios, residual, excess, misfit)

@@ -192,28 +192,36 @@ class TankEncoder:
             np.tile(numbers, (STATIONS, 1)),
         ].astype(np.float32)
 
-    def _logarithms(self, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The weighted values as if they were linear in log(1 + x); and the median of 1 + x."""
-        values = changes[:, self._live].astype(np.float32) * self._weights
-        values -= values @ self._nuisances @ self._nuisances.T
+    def _plain_ratios(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The plain estimate of 1 + x from weighted values, and what it leaves of them."""
         # The drift is taken off first, since the estimate shrinks what the values do not show.
-        rough = (values @ self._drift / (self._drift @ self._drift))[:, None]
-        rough = rough.clip(-0.9, 3)
-        values -= rough * self._drift
+        rough = (values @ self._drift / (self._drift @ self._drift))[:, None].clip(-0.9, 3)
+        values = values - rough * self._drift
         plain = values @ self._plain
-        ratios, rest = 1 + rough + plain, values - plain @ self._slopes.T
+        return 1 + rough + plain, values - plain @ self._slopes.T
+
+    def _logarithms(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Weighted values as if they were linear in log(1 + x).
+
+        Returns:
+            Those without the drift; the median of 1 + x; and the log drift beyond that median.
+        """
+        ratios, rest = self._plain_ratios(values)
         level = _level(ratios)
         # Where a value has grown manyfold, so has its error.
-        rest /= np.maximum(level, np.abs(values + rough * self._drift) - 1)
-        return _soft_log(ratios / level) @ self._slopes.T + rest, level[:, 0]
+        rest /= np.maximum(level, np.abs(values) - 1)
+        logs = _soft_log(ratios / level) @ self._slopes.T + rest
+        along = logs @ self._drift / (self._drift @ self._drift)
+        return logs - np.outer(along, self._drift), level[:, 0], along
 
-    def _without_drift(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        along = values @ self._drift / (self._drift @ self._drift)
-        return values - np.outer(along, self._drift), along
+    def _values(self, ratios: np.ndarray) -> np.ndarray:
+        return (ratios - 1).astype(np.float32) @ self._slopes.T
 
     def __call__(self, changes: np.ndarray) -> TankEncoding:
-        values, level = self._logarithms(changes)
-        signal, along = self._without_drift(values)
+        values = changes[:, self._live].astype(np.float32) * self._weights
+        signal, level, along = self._logarithms(
+            values - values @ self._nuisances @ self._nuisances.T
+        )
         inside = signal @ self._left
         squares = np.square(signal - inside @ self._left.T)
         noise = np.sqrt(squares.sum(1) / (self.size - inside.shape[1]))
@@ -256,19 +264,23 @@ class TankEncoder:
             rise=np.log(level) + along,
         )
 
-    def residual(self, signal: np.ndarray, ratios: np.ndarray) -> np.ndarray:
-        """What bodies whose transfers are `ratios` of the empty tank's leave, at the best drift."""
-        simulated = _soft_log(ratios / _level(ratios)).astype(np.float32) @ self._slopes.T
-        simulated = self._without_drift(simulated)[0]
+    def simulated(self, ratios: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The signal and the rise of bodies whose transfers are `ratios` of the empty tank's.
+
+        They go the way of the data, since most protocols give only an estimate of each transfer.
+        """
+        signal, level, along = self._logarithms(self._values(ratios))
+        return signal, np.log(level) + along
+
+    def residual(self, signal: np.ndarray, simulated: np.ndarray, /) -> np.ndarray:
+        """What `simulated` signals leave unexplained."""
         # In a tall tank an object may be short, and then shows less than its section would.
         shown = np.vecdot(signal, simulated) / (np.vecdot(simulated, simulated) + 1e-30)
         return signal - simulated * shown.clip(np.exp(-1.5 * self.tank.tallness), 1)[:, None]
 
-    def excess(self, rise: np.ndarray, ratios: np.ndarray) -> np.ndarray:
-        """How much more frames rose than bodies with these `ratios`, in the units of a signal."""
-        level = _level(ratios)
-        simulated = np.log(level[:, 0]) + _soft_log(ratios / level) @ self._with_drift
-        return (rise - simulated) * np.linalg.norm(self._drift)
+    def excess(self, rise: np.ndarray) -> np.ndarray:
+        """A rise that is left unexplained, in the units of a signal."""
+        return rise * np.linalg.norm(self._drift)
 
     def project(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Signals or residuals along the prior's leading directions, and the strength of each."""
@@ -280,8 +292,14 @@ class TankEncoder:
         rise = self._with_drift * np.linalg.norm(self._drift)
         return np.vstack([self.project(self._slopes.T)[0].T, rise])
 
+    @cached_property
+    def _resolution(self) -> np.ndarray:
+        """How the plain estimate of each ratio moves with each true one."""
+        seen = self._plain.T @ self._slopes
+        return seen + np.outer(1 - seen.sum(1), self._with_drift)
+
     def slopes_at(self, ratios: np.ndarray) -> np.ndarray:
         """How signals, as `project` gives them, and last their rise, move with the `ratios`."""
-        level = _level(ratios)
-        steepness = np.hypot(1, _KNEE) / np.hypot(ratios, _KNEE * level)
-        return self._projected_slopes * steepness.astype(np.float32)[:, None]
+        plain = self._plain_ratios(self._values(ratios))[0]
+        steepness = np.hypot(1, _KNEE) / np.hypot(plain, _KNEE * _level(plain))
+        return self._projected_slopes * steepness.astype(np.float32)[:, None] @ self._resolution

@@ -34,7 +34,7 @@ _SOME_DOUBT, _MOST_DOUBT = 0.3, 0.75
 They were set on the benchmark of tanks, with other bodies than it reports on."""
 _CLEAR = 3.0  # Doubt counts only if the signal is so many times its noise.
 _SURELY_TALL = 4.0  # Log odds. Training shows far more tall tanks than flat ones that look so.
-_EXPLAINED = 1.5  # Without a reference, the misfits of chests and of oval bodies lie above this.
+_EXPLAINED = 1.2  # Without a reference, the misfits of chests and of oval bodies lie above this.
 _FAR_OFF = 3.0  # From this misfit on, any frame is outside the prior.
 
 Group = tuple[np.ndarray, TankEncoding, Belief]
