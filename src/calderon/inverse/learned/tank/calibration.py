@@ -60,13 +60,18 @@ class TankCalibration:
         return float(np.log(self.falloff.max() / self.falloff.min()))
 
     @property
-    def tolerance(self) -> float:
-        """The share of a body's signal that even its true image would leave, simulated as flat.
+    def model_error(self) -> float:
+        """The share of a body's signal that no flat tank gives.
 
         It grows with what the reference leaves unexplained, and with the tank's height.
         """
         mismatch = USUAL_MISMATCH if self.absolute else self.mismatch
-        return math.hypot(_LEAST_TOLERANCE, 1.5 * mismatch, 0.25 * self.tallness)
+        return math.hypot(1.5 * mismatch, 0.25 * self.tallness)
+
+    @property
+    def tolerance(self) -> float:
+        """The share of a body's signal that the check would leave even of its true image."""
+        return math.hypot(_LEAST_TOLERANCE, self.model_error)
 
     def changes(self, voltages: np.ndarray) -> np.ndarray:
         """Frames in V → changes in the units of `Ring`; NaN where a value is missing."""

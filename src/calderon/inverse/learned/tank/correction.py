@@ -22,6 +22,7 @@ _CELLS = 400, 25  # Of the mesh for derivatives, which may be rough.
 _MOST_STEPS = 4
 _SETTLED = 0.25  # The misfit that needs no further step.
 _CLOSENESS = 0.5  # The share of the tank's tolerance that is fitted down to.
+_WARINESS = 2.0  # How many times its model error is left unfitted.
 _REACH = 0.5  # Of a Gauss-Newton step, since whole ones overshoot. It shrinks where one fails.
 
 
@@ -93,8 +94,10 @@ class Correction:
         """The beliefs, moved; and their misfits. `checked` is of those given, and is spent."""
         encoder, count = encoding.encoder, len(checked.misfit)
         assert isinstance(encoder, TankEncoder)
-        variances = np.square(_CLOSENESS * encoder.tolerance * encoding.signal).sum(1)
-        variances = variances / encoder.size + np.square(encoding.deviation)
+        # The mesh's error is spread over all values, but a real tank's own looks like a body.
+        share = (_CLOSENESS * encoder.tolerance) ** 2 / encoder.size
+        share += (_WARINESS * encoder.tank.model_error) ** 2 / encoder.leading
+        variances = share * np.square(encoding.signal).sum(1) + np.square(encoding.deviation)
         weights, reach = np.zeros((count, self._count), np.float32), np.full(count, _REACH)
         moved = belief
         for _ in range(_MOST_STEPS):

@@ -92,6 +92,7 @@ class TankEncoder:
 
     Attributes:
         size: How many independent values a frame has.
+        leading: How many directions `project` gives.
     """
 
     def __init__(self, tank: TankCalibration, live: np.ndarray) -> None:
@@ -124,6 +125,7 @@ class TankEncoder:
         strengths, right = np.sqrt(squares[::-1][:kept]), right[:, ::-1][:, :kept]
         left = (slopes - np.outer(drift, with_drift)) @ (root @ right / strengths)
 
+        self.leading = min(_LEADING * self._count, kept)
         self._wiener, self._large = Wiener(strengths), np.abs(self._empty) > 0.5**0.5
         self._typical = float(np.sqrt(np.square(strengths).sum() / self.size))
         self._nuisances, self._slopes, self._plain, self._left, self._drift = (
@@ -284,8 +286,7 @@ class TankEncoder:
 
     def project(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Signals or residuals along the prior's leading directions, and the strength of each."""
-        leading = _LEADING * self._count
-        return vectors @ self._left[:, :leading], self._wiener.strengths[:leading]
+        return vectors @ self._left[:, : self.leading], self._wiener.strengths[: self.leading]
 
     @cached_property
     def _projected_slopes(self) -> np.ndarray:
