@@ -292,5 +292,5 @@ UNFORESEEN = spiral, leaning_rod, strata, graded, horseshoe, froth
 
 KINDS = USUAL + FURTHER + UNFORESEEN
 TALL = rods, ball, leaning_rod
-NEED_A_REFERENCE = *TALL, beside_a_fixture, in_uneven_water
-"""To be scored: their truth is a change, or a tall tank's level is not that of a sheet."""
+NEED_A_REFERENCE = beside_a_fixture, in_uneven_water
+"""To be scored, since their truth is a change."""

@@ -5,7 +5,8 @@
 Rings have 8, 16 and 32 electrodes of unknown width and unequal contacts, gains that are 0.5% off,
 and 0.1% noise: of each value in one half of the cases, and of the frame's size in the other.
 The error is ‖g - t‖₁ / ‖t‖₁ of the log change, with both held within ±1.5, so an empty image has 1.
-With --absolute there is no reference, and the image must find the water's conductivity too.
+With --absolute there is no reference, and the image must find the water's conductivity too,
+unless the tank is tall.
 """
 
 import argparse
@@ -88,9 +89,11 @@ def cases(options):
                 yield kind.__name__, count, frames, truth
 
 
-def scores(image, truth):
+def scores(image, truth, *, tall=False):
+    # `measured` scales a flat tank's water to 1. A tall one's level is not that of a sheet.
+    water = image.baseline[0] if image.difference or tall else 1
+
     def held(conductivity):
-        water = image.baseline[0] if image.difference else 1  # As `measured` scales the values.
         return np.log(conductivity[0] / water).clip(-HELD, HELD)
 
     truth = truth.clip(-HELD, HELD)
@@ -124,7 +127,7 @@ def run(options):
                 model=options.model,
                 pixels=PIXELS,
             )
-            found = scores(image, truth)
+            found = scores(image, truth, tall=kind in [tall.__name__ for tall in TALL])
         except calderon.InputError as error:  # A refusal counts as an empty image.
             found = {"error": 1.0, "model": "refused", "reason": str(error)}
         yield {"kind": kind, "count": count, "seconds": time.process_time() - start, **found}

@@ -111,6 +111,16 @@ def test_an_empty_tall_tank_is_empty_without_a_reference():
     assert (image.lower <= image.baseline).all() and (image.baseline <= image.upper).all()
 
 
+@pytest.mark.parametrize(("count", "value"), [(16, 5), (16, 0.01), (32, 100), (32, 0.01)])
+def test_a_rod_in_a_tall_tank_is_found_without_a_reference(count, value):
+    rod = disks(0.22, 0.45j, value=value)
+    frame = measured(rod, count, tall=True)[0]
+    image = calderon.reconstruct(frame, instrument=f"adjacent{count}", pixels=PIXELS)
+    assert image.model[0] == "tank" and "taller" in image.notes[-1]
+    assert POINTS[image.labels[0] == 1 + (value > 1)].mean() == pytest.approx(0.45j, abs=0.15)
+    assert (image.labels[0][INSIDE] == 0).mean() > 0.8
+
+
 def test_a_body_unlike_the_prior_gets_a_second_opinion_and_intervals_that_span_both():
     image, first = imaged(chequered, 32, samples=3), imaged(chequered, 32, model="tank")
     assert image.model[0] == "tv" and image.outside[0]

@@ -100,8 +100,14 @@ def _falloff(
     return np.maximum(falloff, 0.01 * falloff.max()) if falloff.any() else 1 + falloff
 
 
-def calibrate_tank(fitted: RingCalibration, frame: np.ndarray, *, tall: bool) -> TankCalibration:
-    """From a ring that is `fitted` to the same frame. Unless it may be `tall`, the tank is flat."""
+def calibrate_tank(
+    fitted: RingCalibration, frame: np.ndarray, *, tall: bool, power: float = 1
+) -> TankCalibration:
+    """From a ring that is `fitted` to the same frame. Unless it may be `tall`, the tank is flat.
+
+    Args:
+        power: A factor on the tallness that fits best.
+    """
     ring, protocol, live = fitted.ring, fitted.ring.protocol, np.isfinite(frame)
     transfers, used = Transfers(ring.electrodes), trusted_values(protocol, live)
     values = frame * fitted.conductance / ring.norms
@@ -110,6 +116,7 @@ def calibrate_tank(fitted: RingCalibration, frame: np.ndarray, *, tall: bool) ->
     falloff = np.ones(flat.shape[1])
     if tall:
         falloff = _falloff(ring, flat, transfers.distances, values, used)
+        falloff *= (falloff / np.median(falloff)) ** (power - 1)
     model = ring.homogeneous + flat @ (falloff - 1)
     instrument = Instrument(name="a tank", electrodes=ring.electrodes, protocol=protocol)
     volts = ring.norms / fitted.conductance

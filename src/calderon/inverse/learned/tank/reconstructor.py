@@ -33,7 +33,9 @@ _SOME_DOUBT, _MOST_DOUBT = 0.3, 0.75
 """From the first on a correction is worth its time, and from the second total variation errs less.
 They were set on the benchmark of tanks, with other bodies than it reports on."""
 _CLEAR = 3.0  # Doubt counts only if the signal is so many times its noise.
-_SURELY_TALL = 4.0  # Log odds. Training shows far more tall tanks than flat ones that look so.
+_SURELY_FLAT = -4.0  # The network's log odds of a tall tank.
+_LIKELY_TALL = (8, 16), (-1.0, 4.0)  # Those odds by electrodes: few make it less sure of a height.
+_POWERS = np.geomspace(0.7, 1.6, 11)  # Factors on the tallness that fits a frame best.
 _EXPLAINED = 1.2  # Without a reference, the misfits of chests and of oval bodies lie above this.
 _FAR_OFF = 3.0  # From this misfit on, any frame is outside the prior.
 
@@ -75,11 +77,17 @@ class TankReconstructor(Reconstructor):
         if calibrated.instrument and calibrated.instrument.body:
             first = self._decoder.median(belief, CHECK_PIXELS)[0][0]
             self._use(replace(calibrated, first_image=first), frame)
-        elif belief.tall[0] > _SURELY_TALL:
-            tall = calibrate_tank(calibrated.ring, frame, tall=True)
-            if tall.tallness > TALL and tall.mismatch < self.tank.mismatch / 2:
-                self._use(calibrated, frame, tall)
+        elif belief.tall[0] > np.interp(calibrated.ring.ring.electrodes.count, *_LIKELY_TALL):
+            # Objects sway the fit of the height, so others are tried, and the clearest is taken.
+            tried = (calibrate_tank(calibrated.ring, frame, tall=True, power=p) for p in _POWERS)
+            if tall := [tank for tank in tried if tank.tallness > TALL]:
+                self._use(calibrated, frame, min(tall, key=partial(self._doubt_in, frame=frame)))
                 self.notes = ("It was imaged as a tank that is taller than its electrodes.",)
+
+    def _doubt_in(self, tank: TankCalibration, frame: np.ndarray) -> float:
+        changes = tank.changes(frame[None])
+        encoding = TankEncoder(tank, np.isfinite(changes[0]))(changes)
+        return float(self._decoder.doubt(self._model.predict(encoding))[0])
 
     def _use(
         self, calibrated: Calibrated, frame: np.ndarray, tank: TankCalibration | None = None
@@ -123,7 +131,9 @@ class TankReconstructor(Reconstructor):
             own = encoding.take(poor), belief.take(poor), checked.take(poor)
             moved, misfit[poor] = self._correction(*own)
             belief = belief.having(poor, moved)
-        return belief, misfit, (doubt > _MOST_DOUBT) | (misfit > _FAR_OFF)
+        # No other method would know the tank's height without a reference.
+        alone = self.tank.absolute and self.tank.tallness > 0
+        return belief, misfit, ((doubt > _MOST_DOUBT) | (misfit > _FAR_OFF)) & (not alone)
 
     def explains_as_flat(self, frame: np.ndarray) -> bool:
         """Whether the network is sure that the tank is flat, and its own image fits the frame.
@@ -131,7 +141,7 @@ class TankReconstructor(Reconstructor):
         A corrected image would not tell, since it can imitate a wrong shape.
         """
         ((_, encoding, belief),) = self._groups(frame[None])
-        flat = not self.tank.tallness and belief.tall[0] < -_SURELY_TALL
+        flat = not self.tank.tallness and belief.tall[0] < _SURELY_FLAT
         return bool(flat and self._check(encoding, belief).misfit[0] < _EXPLAINED)
 
     def _draws(self, frames: np.ndarray, groups: list[Group]) -> np.ndarray:
