@@ -112,6 +112,8 @@ def _for_any_tank(method: Learned, calibrated: Calibrated, grid: Grid) -> Recons
     from calderon.inverse.learned.tank.reconstructor import TankReconstructor
 
     first = TankReconstructor(load_model("tank"), method, calibrated, grid, corrects_above=_POOR)
+    if calibrated.absolute and first.tank.tallness:  # Total variation would take it for flat.
+        return first
     return _or_total_variation(first, method, calibrated, grid)
 
 

@@ -34,7 +34,7 @@ _SOME_DOUBT, _MOST_DOUBT = 0.3, 0.75
 They were set on the benchmark of tanks, with other bodies than it reports on."""
 _CLEAR = 3.0  # Doubt counts only if the signal is so many times its noise.
 _SURELY_FLAT = -4.0  # The network's log odds of a tall tank.
-_LIKELY_TALL = (8, 16), (-1.0, 4.0)  # Those odds by electrodes: few make it less sure of a height.
+_LIKELY_TALL = (8, 16), (-1.0, 4.0)  # Numbers of electrodes, and the odds that count with each.
 _POWERS = np.geomspace(0.7, 1.6, 11)  # Factors on the tallness that fits a frame best.
 _EXPLAINED = 1.2  # Without a reference, the misfits of chests and of oval bodies lie above this.
 _FAR_OFF = 3.0  # From this misfit on, any frame is outside the prior.
@@ -131,9 +131,7 @@ class TankReconstructor(Reconstructor):
             own = encoding.take(poor), belief.take(poor), checked.take(poor)
             moved, misfit[poor] = self._correction(*own)
             belief = belief.having(poor, moved)
-        # No other method would know the tank's height without a reference.
-        alone = self.tank.absolute and self.tank.tallness > 0
-        return belief, misfit, ((doubt > _MOST_DOUBT) | (misfit > _FAR_OFF)) & (not alone)
+        return belief, misfit, (doubt > _MOST_DOUBT) | (misfit > _FAR_OFF)
 
     def explains_as_flat(self, frame: np.ndarray) -> bool:
         """Whether the network is sure that the tank is flat, and its own image fits the frame.
