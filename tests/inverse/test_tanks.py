@@ -235,6 +235,15 @@ def test_the_ring_operator_turns_with_its_input():
     torch.testing.assert_close(same, overall)
 
 
+def test_the_ring_operator_infers_a_large_batch_as_it_trains():
+    sizes = {"context_channels": 3, "out_channels": 2, "overall_channels": 1, "hidden_channels": 8}
+    operator = RingOperator(RingShape(stations=6, depth=2, upsampling=4, rings=5, **sizes))
+    context = torch.randn(200, 6, 3, generator=torch.Generator().manual_seed(0))
+    with torch.inference_mode():
+        inferred = operator(context)
+    torch.testing.assert_close(inferred, operator(context))
+
+
 def test_a_tank_model_trains_resumes_and_images_from_its_file(tmp_path, monkeypatch):
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", 0)
     options = {"architecture": "tank", "steps": 6, "count": 32, "batch": 8, "width": 8, "depth": 1}

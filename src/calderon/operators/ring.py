@@ -6,6 +6,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+_MANY_ROWS = 512
+
 
 @dataclass(frozen=True, kw_only=True)
 class RingShape:
@@ -32,16 +34,26 @@ class RingShape:
     rings: int
 
 
+class _Linear(nn.Linear):
+    """Infers many rows by oneDNN, which on AMD processors is twice as fast as the default."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        infers = rows.is_cpu and torch.is_inference_mode_enabled()
+        if infers and len(rows) >= _MANY_ROWS and torch.backends.mkldnn.is_available():
+            return super().forward(rows.to_mkldnn()).to_dense()
+        return super().forward(rows)
+
+
 class _Layer(nn.Module):
     """A circular convolution of each channel, then a gated perceptron at each station."""
 
     def __init__(self, width: int, stations: int) -> None:
         super().__init__()
         self.kernels = nn.Parameter(0.1 * torch.randn(width, 1, stations))
-        self.mix, self.norm = nn.Linear(width, width, bias=False), nn.LayerNorm(width)
-        self.gate = nn.Linear(width, 2 * width, bias=False)
-        self.up = nn.Linear(width, 2 * width, bias=False)
-        self.down = nn.Linear(2 * width, width, bias=False)
+        self.mix, self.norm = _Linear(width, width, bias=False), nn.LayerNorm(width)
+        self.gate = _Linear(width, 2 * width, bias=False)
+        self.up = _Linear(width, 2 * width, bias=False)
+        self.down = _Linear(2 * width, width, bias=False)
 
     def forward(self, rows: Tensor, offsets: Tensor) -> Tensor:
         """Rows are (station, frame) pairs. `offsets` (stations, stations²) spreads a kernel."""
@@ -61,7 +73,7 @@ class RingOperator(nn.Module):
         self.shape, width, each = shape, shape.hidden_channels, torch.arange(shape.stations)
         offsets = ((each[:, None] - each) % shape.stations).flatten() == each[:, None]
         self.offsets = nn.Buffer(offsets.float(), persistent=False)
-        self.lift = nn.Linear(shape.context_channels, width)
+        self.lift = _Linear(shape.context_channels, width)
         self.layers = nn.ModuleList(_Layer(width, shape.stations) for _ in range(shape.depth))
         self.norm, self.overall = nn.LayerNorm(width), nn.Linear(width, shape.overall_channels)
         outputs = shape.out_channels, shape.upsampling, shape.rings
